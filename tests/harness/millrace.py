@@ -1,0 +1,17 @@
+"""Millrace as a child process."""
+
+from harness.broker import Broker, Settings
+from harness.paths import millrace_binary
+
+
+class Millrace(Broker):
+    name = "millrace"
+    ready_text = "ready on "
+    clean_exit_codes = (0,)
+
+    def _base_settings(self) -> Settings:
+        return {"listeners": f"PLAINTEXT://{self.bootstrap}", "log.dirs": str(self.data_dir)}
+
+    def _command(self) -> list[str]:
+        overrides = [word for line in self._setting_lines() for word in ("--override", line)]
+        return [str(millrace_binary()), "serve", *overrides]

@@ -1,0 +1,30 @@
+# shellcheck shell=bash
+# Defines setup_java: Apache Kafka's jars in $DEPS/kafka/libs and the Java test programs in $DEPS/java-classes.
+
+setup_java() {
+  command -v javac >/dev/null || apt_install openjdk-17-jdk-headless
+  command -v mvn >/dev/null || apt_install maven
+  local pom=$ROOT/tests/interop/kafka/pom.xml sources
+  stamped kafka "$pom" -- fetch_kafka "$pom"
+  mapfile -t sources < <(find "$ROOT/tests/interop" -name '*.java' | sort)
+  ((${#sources[@]} == 0)) || stamped java-classes "$pom" "${sources[@]}" -- compile_java "${sources[@]}"
+}
+
+fetch_kafka() {
+  say "Fetching Apache Kafka"
+  rm -rf "$DEPS/kafka/libs"
+  mvn --batch-mode --quiet --file "$1" dependency:copy-dependencies \
+    -DincludeScope=runtime -DoutputDirectory="$DEPS/kafka/libs"
+}
+
+compile_java() {
+  say "Compiling the Java test programs"
+  local fresh
+  fresh=$(mktemp -d "$DEPS/java-classes.XXXXXX")
+  if ! javac -J-XX:TieredStopAtLevel=1 --release 17 -proc:none -cp "$DEPS/kafka/libs/*" -d "$fresh" "$@"; then
+    rm -rf "$fresh"
+    return 1
+  fi
+  rm -rf "$DEPS/java-classes"
+  mv "$fresh" "$DEPS/java-classes"
+}
