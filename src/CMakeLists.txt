@@ -1,0 +1,27 @@
+# The layers, lowest first. A layer includes only those declared before it: tools/check_layers.py
+# reads the order from this file.
+millrace_layer(base LIBRARIES spdlog isal)
+target_include_directories(millrace_base PUBLIC ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/generated)
+target_compile_definitions(millrace_base PUBLIC
+  FMT_SHARED SPDLOG_SHARED_LIB SPDLOG_COMPILED_LIB SPDLOG_FMT_EXTERNAL MILLRACE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(millrace_base PUBLIC fmt)
+
+millrace_layer(io USES base)
+millrace_layer(config USES io)
+millrace_layer(protocol USES io)
+millrace_layer(records USES io LIBRARIES z snappy lz4 zstd)
+millrace_layer(storage USES records)
+millrace_layer(metadata USES protocol)
+millrace_layer(controller USES metadata config)
+millrace_layer(replication USES storage metadata config)
+millrace_layer(coordinators USES replication)
+millrace_layer(broker USES coordinators controller)
+millrace_layer(cli USES broker)
+
+# Adds the generated codecs, and the target `generated` that makes them.
+include(protocol/generate.cmake OPTIONAL)
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cli/main.cpp)
+  add_executable(millrace cli/main.cpp)
+  target_link_libraries(millrace PRIVATE millrace_cli)
+endif()

@@ -1,0 +1,50 @@
+#include "base/log.h"
+
+#include <boost/locale/utf.hpp>
+#include <spdlog/logger.h>
+#include <spdlog/sinks/stdout_sinks.h>
+
+namespace millrace::log {
+namespace {
+
+spdlog::logger& logger() {
+  static spdlog::logger instance = [] {
+    spdlog::logger made("millrace", std::make_shared<spdlog::sinks::stderr_sink_mt>());
+    made.set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %-7l %v", spdlog::pattern_time_type::utc);
+    return made;
+  }();
+  return instance;
+}
+
+spdlog::level::level_enum to_spdlog(Level level) {
+  constexpr spdlog::level::level_enum kLevels[] = {
+      spdlog::level::debug, spdlog::level::info, spdlog::level::warn, spdlog::level::err, spdlog::level::off};
+  return kLevels[static_cast<int>(level)];
+}
+
+}  // namespace
+
+void set_level(Level level) { logger().set_level(to_spdlog(level)); }
+
+void write(Level level, fmt::string_view format, fmt::format_args args) {
+  if (!logger().should_log(to_spdlog(level))) return;
+  logger().log(to_spdlog(level), printable(fmt::vformat(format, args)));
+}
+
+std::string printable(std::string_view text) {
+  namespace utf = boost::locale::utf;
+  std::string out;
+  for (auto next = text.begin(); next != text.end();) {
+    const auto start = next;
+    const utf::code_point code = utf::utf_traits<char>::decode(next, text.end());
+    if (code < 0x20 || (code >= 0x7f && code < 0xa0) || !utf::is_valid_codepoint(code)) {
+      out += fmt::format("\\x{:02x}", static_cast<uint8_t>(*start));
+      next = start + 1;
+    } else {
+      out.append(start, next);
+    }
+  }
+  return out;
+}
+
+}  // namespace millrace::log

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <expected>
+#include <string>
+#include <utility>
+
+#include <fmt/core.h>
+
+namespace millrace {
+
+// Why something failed. protocol/errors.h maps each cause to Kafka's code.
+enum class Errc {
+  // The operating system and stored files.
+  not_found,
+  already_exists,
+  in_use,
+  no_space,
+  io_failure,
+  connection_closed,
+  corrupt_file,
+  // Requests and settings.
+  malformed,
+  invalid_request,
+  invalid_config,
+  unsupported,
+  timed_out,
+  policy_violation,
+  // Record batches.
+  corrupt_batch,
+  invalid_record,
+  batch_too_large,
+  batch_exceeds_segment,
+  invalid_timestamp,
+  unsupported_compression,
+  unsupported_format,
+  // Producers.
+  out_of_order_sequence,
+  stale_producer_epoch,
+  invalid_txn_state,
+  // Partitions.
+  offset_out_of_range,
+  unknown_topic,
+  unknown_topic_id,
+  not_leader,
+  fenced_leader_epoch,
+  unknown_leader_epoch,
+  not_enough_replicas,
+  invalid_acks,
+  // The controller.
+  not_controller,
+  invalid_topic,
+  topic_exists,
+  invalid_partitions,
+  invalid_replication_factor,
+  invalid_replica_assignment,
+  topic_deletion_disabled,
+};
+
+struct Error {
+  Errc code;
+  std::string message;  // For a person: names the cause, and the remedy where there is one.
+};
+
+template <typename T = void>
+using Result = std::expected<T, Error>;
+
+template <typename... Args>
+[[gnu::cold]] std::unexpected<Error> fail(Errc code, fmt::format_string<Args...> format, Args&&... args) {
+  return std::unexpected(Error{code, fmt::format(format, std::forward<Args>(args)...)});
+}
+
+inline std::unexpected<Error> fail(Error error) { return std::unexpected(std::move(error)); }
+
+}  // namespace millrace
+
+// Returns the error of a failed Result from the enclosing function, which must not be a coroutine.
+#define MILLRACE_TRY(expression)                                                     \
+  do {                                                                               \
+    if (auto&& tried = (expression); !tried) return ::millrace::fail(tried.error()); \
+  } while (false)
+
+// Declares `name` as the value of a Result, or returns its error.
+// NOLINTBEGIN(bugprone-macro-parentheses): `name` is a declarator.
+#define MILLRACE_TRY_VALUE(name, expression)                                     \
+  auto name##_result = (expression);                                             \
+  if (!name##_result) return ::millrace::fail(std::move(name##_result.error())); \
+  auto& name = *name##_result
+// NOLINTEND(bugprone-macro-parentheses)

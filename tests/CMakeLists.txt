@@ -1,0 +1,26 @@
+find_package(GTest REQUIRED)
+
+file(GLOB sim_sources CONFIGURE_DEPENDS sim/*.cpp)
+add_library(millrace_sim STATIC ${sim_sources})
+target_include_directories(millrace_sim PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(millrace_sim PUBLIC millrace_io GTest::gtest)
+if(MILLRACE_PRECOMPILE)
+  target_precompile_headers(millrace_sim PRIVATE ${MILLRACE_COMMON_HEADERS} <gtest/gtest.h>)
+endif()
+
+# One program per layer, from tests/unit/<layer>; `unit_tests` builds them all.
+add_custom_target(unit_tests)
+get_property(layers GLOBAL PROPERTY MILLRACE_LAYERS)
+foreach(layer IN LISTS layers)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS unit/${layer}/*.cpp)
+  if(sources)
+    add_executable(${layer}_test ${sources})
+    target_link_libraries(${layer}_test PRIVATE millrace_${layer} millrace_sim GTest::gtest_main rapidcheck)
+    if(MILLRACE_PRECOMPILE)
+      target_precompile_headers(${layer}_test REUSE_FROM millrace_sim)
+    endif()
+    add_dependencies(unit_tests ${layer}_test)
+  endif()
+endforeach()
+
+include(interop/oracle/oracle.cmake OPTIONAL)
