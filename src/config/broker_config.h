@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/ids.h"
+#include "base/log.h"
+#include "config/settings.h"
+#include "io/network.h"
+
+namespace millrace::config {
+
+struct Listener {
+  std::string name;  // In capitals.
+  io::Address bind;  // An empty host is every interface; port 0 is any free one.
+  // Without one, advertise the address that the client reached. Within one, an empty host stands
+  // for the host that the client reached and port 0 for the port that was bound.
+  std::optional<io::Address> advertised;
+
+  bool operator==(const Listener&) const = default;
+};
+
+// What a broker was started with. A field is named after its setting.
+struct BrokerConfig {
+  BrokerConfig();  // Every setting at its default.
+
+  BrokerId node_id;
+  std::optional<std::string> broker_rack;
+  std::optional<std::string> cluster_id;
+  std::string log_dir;
+  std::vector<Listener> listeners;  // Never empty; without KRaft's controller listeners.
+
+  int32_t num_partitions{};
+  int16_t default_replication_factor{};
+  bool auto_create_topics_enable{};
+  bool delete_topic_enable{};
+
+  int32_t socket_request_max_bytes{};
+  int64_t connections_max_idle_ms{};  // -1: never.
+  int32_t fetch_max_bytes{};
+  int32_t max_incremental_fetch_session_cache_slots{};
+
+  int64_t log_retention_check_interval_ms{};
+  int32_t producer_id_expiration_ms{};
+
+  int32_t offsets_topic_num_partitions{};
+  int16_t offsets_topic_replication_factor{};  // Whoever creates the topic caps this at the live brokers.
+  int32_t offsets_topic_segment_bytes{};
+  int32_t offset_metadata_max_bytes{};
+  int32_t offsets_commit_timeout_ms{};
+  int32_t group_min_session_timeout_ms{};
+  int32_t group_max_session_timeout_ms{};
+  int32_t group_initial_rebalance_delay_ms{};
+  int32_t group_max_size{};
+
+  int32_t num_loops{};        // 0: one for each CPU that the process may use.
+  int64_t log_cache_bytes{};  // -1: left to the kernel.
+  log::Level logging_level{};
+
+  // The known settings that were given at the start, checked. Topics take their defaults from here.
+  Settings given;
+};
+
+}  // namespace millrace::config

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "config/broker_config.h"
+#include "config/settings.h"
+
+// The answers to DescribeConfigs, sorted by name. The views are of static text.
+namespace millrace::config {
+
+struct Synonym {
+  std::string_view name;
+  std::optional<std::string> value;
+  Source source{};
+
+  bool operator==(const Synonym&) const = default;
+};
+
+struct Description {
+  std::string_view name;
+  std::optional<std::string> value;
+  Source source{};
+  Type type{};
+  bool read_only = false;
+  bool sensitive = false;  // No served setting is a secret.
+  std::string_view help;
+  std::vector<Synonym> synonyms;  // Every layer that has a value, the winner first.
+};
+
+std::vector<Description> describe_topic(const BrokerConfig& broker, const DynamicLayers& dynamic,
+                                        const Settings& overrides);
+std::vector<Description> describe_broker(const BrokerConfig& broker, const DynamicLayers& dynamic);
+// For the broker resource with an empty name: only what was set for the whole cluster.
+std::vector<Description> describe_cluster_defaults(const Settings& cluster);
+
+}  // namespace millrace::config
