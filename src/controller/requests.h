@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/ids.h"
+#include "base/result.h"
+#include "config/alter.h"
+#include "metadata/state.h"
+
+// What the controller is asked, and what it answers.
+namespace millrace::controller {
+
+// A request that would add more is refused whole, with Errc::policy_violation.
+inline constexpr int64_t kMaxNewPartitionsPerRequest = 10'000;
+inline constexpr size_t kMaxConfigChangesPerRequest = 10'000;
+inline constexpr size_t kMaxConfigValueBytes = 32'767;
+
+inline constexpr int32_t kProducerIdBlockSize = 1000;
+
+// One for each item of a request, in its order. Items succeed and fail separately.
+template <typename T = void>
+using Outcomes = std::vector<Result<T>>;
+
+enum class Mode { commit, validate_only };
+
+struct Registration {
+  BrokerId id;
+  std::vector<metadata::Endpoint> endpoints;
+  std::optional<std::string> rack;
+};
+
+struct NewTopic {
+  struct Assignment {
+    int32_t partition = 0;
+    std::vector<BrokerId> replicas;
+  };
+
+  struct Setting {
+    std::string name;
+    std::optional<std::string> value;
+  };
+
+  std::string name;
+  int32_t partitions = -1;          // -1: num.partitions, or as many as are assigned.
+  int16_t replication_factor = -1;  // -1: default.replication.factor, or as assigned.
+  std::vector<Assignment> assignments{};
+  std::vector<Setting> settings{};
+};
+
+struct CreatedTopic {
+  TopicId id;  // Not valid if the request only validated.
+  int32_t partitions = 0;
+  int16_t replication_factor = 0;
+  metadata::Configs configs;
+};
+
+// A request gives one of the two; the answer has both.
+struct TopicName {
+  std::optional<std::string> name;
+  TopicId id{};
+};
+
+struct TopicGrowth {
+  std::string name;
+  int32_t partitions = 0;                                           // The new total.
+  std::optional<std::vector<std::vector<BrokerId>>> assignments{};  // For each new partition.
+};
+
+struct ConfigChange {
+  struct Step {
+    std::string name;
+    config::Operation operation = config::Operation::set;
+    std::optional<std::string> value;
+  };
+
+  config::Resource resource = config::Resource::topic;
+  std::string name;  // A topic's, a broker's id, or empty for the default of all brokers.
+  std::vector<Step> steps;
+  bool replaces_all = false;  // Settings without a step are removed.
+};
+
+struct ProducerIdBlock {
+  ProducerId first;
+  int32_t size = 0;
+};
+
+}  // namespace millrace::controller

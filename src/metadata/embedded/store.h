@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/ids.h"
+#include "base/result.h"
+#include "io/disk.h"
+#include "io/loop.h"
+#include "metadata/store.h"
+
+namespace millrace::metadata {
+
+// A single node's store, in `<data_folder>/metadata/`. Blocks. The caller has made the data folder and holds
+// its lock. Refuses a folder that is damaged or was made under another node id. Later work runs on `pool`;
+// the store may be destroyed on any thread, and a write that has begun then still finishes.
+Result<std::unique_ptr<Store>> open_embedded_store(io::Disk& disk, io::Executor& pool,
+                                                   const std::string& data_folder, BrokerId node);
+
+}  // namespace millrace::metadata

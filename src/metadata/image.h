@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/ids.h"
+#include "metadata/shared_tree.h"
+#include "metadata/state.h"
+
+namespace millrace::metadata {
+
+using TopicPtr = std::shared_ptr<const Topic>;
+
+// The cluster's metadata at one point of its log. It never changes, so any thread may read it; pointers
+// into it last as long as it does. Images share what is equal: an unchanged topic is the same object.
+class Image {
+  struct ByName {
+    std::string_view operator()(const TopicPtr& topic) const { return topic->name; }
+  };
+  struct ById {
+    const TopicId& operator()(const TopicPtr& topic) const { return topic->id; }
+    const TopicId& operator()(const TopicId& id) const { return id; }
+  };
+
+ public:
+  using Topics = SharedTree<TopicPtr, ByName>;
+  using TopicIds = SharedTree<TopicId, ById>;
+  using Brokers = std::map<BrokerId, Broker>;
+  using BrokerConfigs = std::map<BrokerId, Configs>;
+
+  // Empty until the first controller has started.
+  const std::string& cluster_id() const { return cluster_->id; }
+  int16_t level() const { return cluster_->level; }
+  const Brokers& brokers() const { return cluster_->brokers; }
+  const Broker* find_broker(BrokerId id) const;
+  bool is_live(BrokerId id) const;
+
+  // Dynamic settings: of one broker, and the defaults for all, which are kept under BrokerId().
+  const Configs& broker_configs(BrokerId id) const;
+  const Configs& cluster_configs() const { return broker_configs(BrokerId()); }
+  const BrokerConfigs& all_broker_configs() const { return cluster_->configs; }
+
+  // `for (const TopicPtr& topic : image.topics())` goes in order of name.
+  const Topics& topics() const { return by_name_; }
+  const Topic* find_topic(std::string_view name) const { return pointee(by_name_.find(name)); }
+  const Topic* find_topic(const TopicId& id) const { return pointee(by_id_.find(id)); }
+  size_t partition_count() const { return partition_count_; }
+
+  // A topic's data may be deleted only if it is listed here, never because the image does not know it.
+  const TopicIds& removed_topics() const { return removed_; }
+  bool was_removed(const TopicId& id) const { return removed_.find(id) != nullptr; }
+
+  // The lowest that no broker has been given.
+  ProducerId next_producer_id() const { return next_producer_id_; }
+
+ private:
+  friend class ImageBuilder;
+
+  struct Cluster {
+    std::string id;
+    int16_t level = kOldestLevel;
+    Brokers brokers;
+    BrokerConfigs configs;
+  };
+
+  static const Topic* pointee(const TopicPtr* found) { return found != nullptr ? found->get() : nullptr; }
+
+  std::shared_ptr<const Cluster> cluster_ = std::make_shared<const Cluster>();
+  Topics by_name_;
+  SharedTree<TopicPtr, ById> by_id_;
+  TopicIds removed_;
+  size_t partition_count_ = 0;
+  ProducerId next_producer_id_{0};
+};
+
+using ImagePtr = std::shared_ptr<const Image>;
+
+// One topic id in two images. `before` is null for a new topic and `after` for one that is gone.
+struct TopicChange {
+  TopicPtr before;
+  TopicPtr after;
+};
+
+// In order of name; a topic that is gone comes before a new one with its name. Takes time in proportion
+// to the changes when one image was built from the other.
+std::vector<TopicChange> changed_topics(const Image& before, const Image& after);
+
+}  // namespace millrace::metadata

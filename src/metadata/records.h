@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "base/bytes.h"
+#include "base/result.h"
+#include "metadata/state.h"
+
+// The changes that make up the metadata log. Each states a decision, so replaying one decides nothing.
+namespace millrace::metadata {
+
+struct ClusterRecord {
+  std::string id;
+  int16_t level = kOldestLevel;
+
+  bool operator==(const ClusterRecord&) const = default;
+};
+
+// Replaces any earlier registration of the broker.
+struct BrokerRecord {
+  Broker broker;
+
+  bool operator==(const BrokerRecord&) const = default;
+};
+
+struct TopicRecord {
+  TopicId id;
+  std::string name;
+
+  bool operator==(const TopicRecord&) const = default;
+};
+
+// The whole state of a partition that exists, or of the next one.
+struct PartitionRecord {
+  PartitionId id;
+  Partition state;
+
+  bool operator==(const PartitionRecord&) const = default;
+};
+
+struct TopicRemovalRecord {
+  TopicId id;
+
+  bool operator==(const TopicRemovalRecord&) const = default;
+};
+
+struct TopicConfigRecord {
+  TopicId topic;
+  std::string name;
+  std::optional<std::string> value;  // None removes the setting.
+
+  bool operator==(const TopicConfigRecord&) const = default;
+};
+
+struct BrokerConfigRecord {
+  BrokerId broker;  // Not valid for the default of all brokers.
+  std::string name;
+  std::optional<std::string> value;
+
+  bool operator==(const BrokerConfigRecord&) const = default;
+};
+
+// Gives a broker the ids from the previous `next` up to this one.
+struct ProducerIdsRecord {
+  BrokerId broker;
+  BrokerEpoch broker_epoch;
+  ProducerId next;
+
+  bool operator==(const ProducerIdsRecord&) const = default;
+};
+
+using Record = std::variant<ClusterRecord, BrokerRecord, TopicRecord, PartitionRecord, TopicRemovalRecord,
+                            TopicConfigRecord, BrokerConfigRecord, ProducerIdsRecord>;
+
+// Appends to `out`.
+void encode_records(std::span<const Record> records, Bytes& out);
+
+// Errc::unsupported for a type, version or level from a newer Millrace; else Errc::corrupt_file.
+Result<std::vector<Record>> decode_records(ByteView bytes);
+
+}  // namespace millrace::metadata

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/ids.h"
+
+// What the cluster knows of its brokers, topics and partitions.
+namespace millrace::metadata {
+
+using BrokerEpoch = Id<int64_t, struct BrokerEpochTag>;
+using PartitionEpoch = Id<int32_t, struct PartitionEpochTag>;
+
+// A level is a set of record types and versions. This build reads and writes these.
+inline constexpr int16_t kOldestLevel = 1;
+inline constexpr int16_t kNewestLevel = 1;
+
+inline constexpr std::string_view kOffsetsTopic = "__consumer_offsets";
+inline constexpr std::string_view kTransactionsTopic = "__transaction_state";
+inline constexpr std::string_view kShareGroupsTopic = "__share_group_state";
+
+inline bool is_internal_topic(std::string_view name) {
+  return name == kOffsetsTopic || name == kTransactionsTopic || name == kShareGroupsTopic;
+}
+
+// Only the settings that someone has set, by Kafka's names.
+using Configs = std::map<std::string, std::string>;
+
+struct Endpoint {
+  std::string listener;
+  std::string host;  // Empty: whichever address the client reached. Only a single node may say so.
+  uint16_t port = 0;
+  int16_t security_protocol = 0;  // Kafka's number; 0 is PLAINTEXT.
+
+  bool operator==(const Endpoint&) const = default;
+};
+
+struct Broker {
+  BrokerId id;
+  BrokerEpoch epoch;  // Rises with each start of the broker.
+  Uuid incarnation;   // Chosen by the process, so that a repeated registration can be recognised.
+  std::vector<Endpoint> endpoints;
+  std::optional<std::string> rack;
+  int16_t oldest_level = kOldestLevel;
+  int16_t newest_level = kNewestLevel;
+  bool fenced = false;  // Hidden from clients and given no new replicas.
+
+  bool operator==(const Broker&) const = default;
+
+  const Endpoint* find_endpoint(std::string_view listener) const {
+    for (const Endpoint& endpoint : endpoints) {
+      if (endpoint.listener == listener) return &endpoint;
+    }
+    return nullptr;
+  }
+};
+
+struct Partition {
+  std::vector<BrokerId> replicas;  // The first is the preferred leader.
+  std::vector<BrokerId> isr;
+  BrokerId leader;  // Not valid while there is none.
+  LeaderEpoch leader_epoch;
+  PartitionEpoch partition_epoch;  // Rises with every change.
+
+  bool operator==(const Partition&) const = default;
+};
+
+struct Topic {
+  TopicId id;
+  std::string name;
+  std::vector<Partition> partitions;  // By index.
+  Configs configs;
+
+  bool operator==(const Topic&) const = default;
+
+  const Partition* find_partition(int32_t index) const {
+    const auto position = static_cast<size_t>(index);
+    return index >= 0 && position < partitions.size() ? &partitions[position] : nullptr;
+  }
+};
+
+}  // namespace millrace::metadata
