@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "base/bytes.h"
+#include "base/ids.h"
+#include "base/result.h"
+#include "io/future.h"
+#include "storage/folder.h"
+#include "storage/log_config.h"
+#include "storage/log_types.h"
+#include "storage/loop_storage.h"
+
+namespace millrace::storage {
+
+// One partition's log. Made, used and destroyed on one loop. It may be destroyed at any time, which
+// leaves the folder as `kill -9` would; every future that it gave out is still answered.
+class Log {
+ public:
+  Log(LoopStorage& storage, StoredLog stored, const LogConfig& config);
+  Log(const Log&) = delete;
+  Log& operator=(const Log&) = delete;
+  ~Log();
+
+  void configure(const LogConfig& config);
+
+  Offset start_offset() const;
+  Offset end_offset() const;  // After the last batch that was written; staged ones do not count.
+  uint64_t size_bytes() const;
+  size_t segment_count() const;
+  // Why the log has stopped for good, or null. Appends, reads and syncs then return this error.
+  const Error* failure() const;
+
+  // Checks a validated batch against its producer's state, staged batches included, and stamps it in
+  // place. An error leaves the other staged batches as they are. No answer, a duplicate's included,
+  // holds until the next write_staged() succeeds.
+  Result<Staged> stage(SharedBytes batch, LeaderEpoch epoch);
+  bool has_staged() const;
+  // Writes and publishes all that is staged, or none of it. The log survives Errc::no_space alone.
+  Result<> write_staged();
+
+  // Makes all that was written so far durable, and the current epoch. Callers share the work.
+  io::Future<Result<>> sync();
+  Offset synced_offset() const;  // All below it is durable.
+
+  // Never waits for the disk: no value means that the data is cold, so call read().
+  // Errc::offset_out_of_range outside [start_offset(), end_offset()].
+  Result<std::optional<Fetched>> try_read(const ReadRequest& request);
+  // Reads on the pool and checks each batch's CRC; damage is Errc::corrupt_file.
+  io::Future<Result<Fetched>> read(const ReadRequest& request);
+  // An estimate, made without a system call. Zero exactly when no offset of the log is in the range.
+  uint64_t bytes_between(Offset from, Offset limit) const;
+
+  // The first record below `limit` whose timestamp is at least `timestamp`.
+  io::Future<Result<std::optional<TimedOffset>>> offset_for_time(int64_t timestamp, Offset limit);
+  // The first record with the log's largest timestamp, unless it is at or past `limit`.
+  io::Future<Result<std::optional<TimedOffset>>> offset_of_max_timestamp(Offset limit);
+
+  // Starts `epoch` at the end offset, with no I/O; nothing may be staged. Ignored unless it is the
+  // newest. It becomes durable with the next sync(), checkpoint or close().
+  void begin_epoch(LeaderEpoch epoch);
+  LeaderEpoch latest_epoch() const;
+  LeaderEpoch epoch_of(Offset offset) const;  // -1 if unknown.
+  // The answer to OffsetForLeaderEpoch: the largest epoch up to `epoch`, and where it ends.
+  EpochEnd end_of_epoch(LeaderEpoch epoch) const;
+
+  // Retention below `high_watermark`, producer expiry, checkpoints and giving back what an idle log
+  // holds. Call it about once a second while needs_maintenance(), which an append, a read or a new
+  // epoch makes true, and at each retention check.
+  void maintain(int64_t now_wall_ms, Offset high_watermark);
+  bool needs_maintenance() const;
+
+  // Each ends the log's service. Call one of them, once, and keep the log until the future is ready:
+  // only then is the folder free for another log.
+  io::Future<Result<>> close();   // Leaves nothing for recovery to read.
+  io::Future<Result<>> remove();  // Deletes the folder, a failed log's too.
+
+ private:
+  struct Parts;
+
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace millrace::storage

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "io/clock.h"
+#include "io/disk.h"
+#include "io/loop.h"
+
+namespace millrace::storage {
+
+class SegmentCache;
+class PageBudget;
+
+// For one loop.
+struct StorageLimits {
+  size_t open_files = 1024;       // Best above the number of partitions that are written at once.
+  size_t index_bytes = 32 << 20;  // Offset indexes held in memory.
+  int64_t cache_bytes = -1;       // Written data left in the page cache; -1: never release any.
+};
+
+// What the logs of one loop share. Made anywhere, then used on that loop alone; it outlives its logs.
+// The disk must outlive the pool's work.
+struct LoopStorage {
+  LoopStorage(io::Clock& clock, io::Disk& disk, io::Executor& pool, StorageLimits limits = {});
+  ~LoopStorage();
+
+  void set_cache_bytes(int64_t bytes);
+
+  io::Clock& clock;
+  io::Disk& disk;
+  io::Executor& pool;
+  const std::unique_ptr<SegmentCache> segments;
+  const std::unique_ptr<PageBudget> pages;
+};
+
+}  // namespace millrace::storage
