@@ -1,0 +1,72 @@
+"""Fixtures for tests that run on either broker: `--broker kafka` shows what is right."""
+
+import contextlib
+import itertools
+
+import pytest
+
+from harness import BROKERS
+
+pytest.register_assert_rewrite("support")
+
+from support.client import Client  # noqa: E402 (must follow the registration)
+
+# Only timers differ from the defaults, so that tests of retention and of session expiry end quickly.
+SETTINGS = {"log.retention.check.interval.ms": 200, "group.min.session.timeout.ms": 100}
+KAFKA_SETTINGS = {"log.initial.task.delay.ms": 0}
+
+_numbers = itertools.count()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--broker", choices=sorted(BROKERS), default="millrace", help="the broker to test")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("millrace_only") and item.config.getoption("--broker") != "millrace":
+        pytest.skip("Apache Kafka does not promise this")
+
+
+def make_broker(config, folder, settings):
+    kind = config.getoption("--broker")
+    return BROKERS[kind](folder, SETTINGS | (KAFKA_SETTINGS if kind == "kafka" else {}) | settings)
+
+
+@pytest.fixture(scope="session")
+def broker(pytestconfig, tmp_path_factory):
+    """The broker that tests share. They keep to topics and groups of their own, and never stop it."""
+    with make_broker(pytestconfig, tmp_path_factory.mktemp("broker"), {}) as running:
+        yield running
+
+
+@pytest.fixture
+def start_broker(pytestconfig, tmp_path):
+    """Starts a broker for this test alone, with the given settings."""
+    with contextlib.ExitStack() as brokers:
+        yield lambda settings=None: brokers.enter_context(
+            make_broker(pytestconfig, tmp_path / f"broker-{next(_numbers)}", settings or {})
+        )
+
+
+@pytest.fixture
+def connect(request):
+    """Opens a connection, to the shared broker unless another is given."""
+    with contextlib.ExitStack() as clients:
+        yield lambda to=None: clients.enter_context(Client(to or request.getfixturevalue("broker")))
+
+
+@pytest.fixture
+def client(connect):
+    return connect()
+
+
+@pytest.fixture
+def name():
+    """An unused name, for a topic or a group."""
+    return f"test-{next(_numbers)}"
+
+
+@pytest.fixture
+def topic(client):
+    """A new topic of one partition."""
+    return client.create_topic(f"topic-{next(_numbers)}")

@@ -1,0 +1,130 @@
+"""A connection that sends exactly the request asked for, with kafka-python's codecs and none of its logic."""
+
+import enum
+import itertools
+import socket
+import struct
+from collections import deque
+
+from kafka.protocol import admin, consumer, metadata, producer
+
+
+class Error(enum.IntEnum):
+    NONE = 0
+    OFFSET_OUT_OF_RANGE = 1
+    CORRUPT_MESSAGE = 2
+    UNKNOWN_TOPIC_OR_PARTITION = 3
+    LEADER_NOT_AVAILABLE = 5
+    NOT_LEADER_OR_FOLLOWER = 6
+    MESSAGE_TOO_LARGE = 10
+    OFFSET_METADATA_TOO_LARGE = 12
+    INVALID_TOPIC_EXCEPTION = 17
+    RECORD_LIST_TOO_LARGE = 18
+    INVALID_REQUIRED_ACKS = 21
+    ILLEGAL_GENERATION = 22
+    INCONSISTENT_GROUP_PROTOCOL = 23
+    INVALID_GROUP_ID = 24
+    UNKNOWN_MEMBER_ID = 25
+    INVALID_SESSION_TIMEOUT = 26
+    REBALANCE_IN_PROGRESS = 27
+    INVALID_TIMESTAMP = 32
+    UNSUPPORTED_VERSION = 35
+    TOPIC_ALREADY_EXISTS = 36
+    INVALID_PARTITIONS = 37
+    INVALID_REPLICATION_FACTOR = 38
+    INVALID_REPLICA_ASSIGNMENT = 39
+    INVALID_CONFIG = 40
+    INVALID_REQUEST = 42
+    OUT_OF_ORDER_SEQUENCE_NUMBER = 45
+    INVALID_PRODUCER_EPOCH = 47
+    NON_EMPTY_GROUP = 68
+    GROUP_ID_NOT_FOUND = 69
+    FETCH_SESSION_ID_NOT_FOUND = 70
+    INVALID_FETCH_SESSION_EPOCH = 71
+    FENCED_LEADER_EPOCH = 74
+    UNKNOWN_LEADER_EPOCH = 75
+    UNSUPPORTED_COMPRESSION_TYPE = 76
+    MEMBER_ID_REQUIRED = 79
+    FENCED_INSTANCE_ID = 82
+    INVALID_RECORD = 87
+    UNKNOWN_TOPIC_ID = 100
+
+
+def message_class(name):
+    return next(getattr(module, name) for module in (admin, consumer, metadata, producer) if hasattr(module, name))
+
+
+def build(cls, fields):
+    """Makes a message out of nested dicts and lists."""
+    values = dict(fields)
+    for key, value in fields.items():
+        if value and cls.fields[key].is_struct_array():
+            values[key] = [build(cls.fields[key].data_class, item) for item in value]
+    return cls(**values)
+
+
+def framed(payload):
+    return struct.pack(">i", len(payload)) + payload
+
+
+class Connection:
+    """Requests are named as in the protocol guide. Without a version, the highest that both sides know is used."""
+
+    def __init__(self, broker):
+        self.socket = socket.create_connection(("127.0.0.1", broker.port), timeout=60)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._stream = self.socket.makefile("rb")
+        self._correlation_ids = itertools.count(1)
+        self._awaited = deque()
+        served = self.call("ApiVersions", 0).api_keys
+        self._served = {api.api_key: range(api.min_version, api.max_version + 1) for api in served}
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    def close(self):
+        self._stream.close()
+        self.socket.close()
+
+    def advertised(self, api):
+        return self._served[message_class(f"{api}Request").API_KEY]
+
+    def newest(self, api):
+        return min(self.advertised(api)[-1], message_class(f"{api}Request").max_version)
+
+    def encode(self, api, version=None, /, **fields):
+        """Returns a request's frame, which the caller must send: `receive` now expects its answer."""
+        request = build(message_class(f"{api}Request"), fields)
+        request.API_VERSION = self.newest(api) if version is None else version
+        request.with_header(next(self._correlation_ids), "wire-test")
+        if request.expect_response():
+            self._awaited.append((api, request.API_VERSION, request.header.correlation_id))
+        return bytes(request.encode(header=True, framed=True))
+
+    def send(self, api, version=None, /, **fields):
+        self.socket.sendall(self.encode(api, version, **fields))
+
+    def receive_frame(self):
+        prefix = self._stream.read(4)
+        if len(prefix) < 4:
+            raise ConnectionError("the broker closed the connection")
+        return self._stream.read(int.from_bytes(prefix))
+
+    def receive(self):
+        api, version, correlation_id = self._awaited.popleft()
+        response = message_class(f"{api}Response").decode(self.receive_frame(), version=version, header=True)
+        assert response.header.correlation_id == correlation_id
+        return response
+
+    def call(self, api, version=None, /, **fields):
+        self.send(api, version, **fields)
+        return self.receive()
+
+    def closed_without_reply(self):
+        try:
+            return self._stream.read(1) == b""
+        except ConnectionResetError:
+            return True
