@@ -41,7 +41,8 @@ class Blocks {
     }
     Block block{as_text(rest_.first(size))};
     rest_ = rest_.subspan(size);
-    if (!snappy::GetUncompressedLength(block.compressed.data(), size, &block.expanded_size) ||
+    if (!snappy::GetUncompressedLength(block.compressed.data(), block.compressed.size(),
+                                       &block.expanded_size) ||
         block.expanded_size > size * kGreatestExpansion) {
       return std::unexpected("a block states an impossible size");
     }
