@@ -5,7 +5,7 @@ namespace millrace::protocol {
 std::string_view name(ErrorCode code) {
   switch (code) {
 #define MILLRACE_CASE(name, code) \
-  case ErrorCode::name: \
+  case ErrorCode::name:           \
     return #name;
     MILLRACE_ERROR_CODES(MILLRACE_CASE)
 #undef MILLRACE_CASE

@@ -37,7 +37,8 @@ namespace detail {
 Writer begin_frame();
 io::Outgoing finish_frame(Writer writer);
 
-// A client reads the reply to ApiVersions before it knows the broker's versions, so that header never changes.
+// A client reads the reply to ApiVersions before it knows the broker's versions, so that header never
+// changes.
 template <Message Response>
 constexpr int16_t response_header_version(int16_t version) {
   return Response::kApiKey != ApiKey::api_versions && is_flexible<Response>(version) ? 1 : 0;
@@ -56,9 +57,10 @@ io::Outgoing frame_response(int32_t correlation_id, const Response& response, in
 }
 
 template <Message Request>
-io::Outgoing frame_request(int32_t correlation_id, std::optional<std::string> client_id, const Request& request,
-                           int16_t version) {
-  const RequestHeader header{std::to_underlying(Request::kApiKey), version, correlation_id, std::move(client_id)};
+io::Outgoing frame_request(int32_t correlation_id, std::optional<std::string> client_id,
+                           const Request& request, int16_t version) {
+  const RequestHeader header{std::to_underlying(Request::kApiKey), version, correlation_id,
+                             std::move(client_id)};
   Writer writer = detail::begin_frame();
   encode(writer, header, detail::request_header_version(is_flexible<Request>(version)));
   encode(writer, request, version);

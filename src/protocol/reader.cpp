@@ -13,7 +13,9 @@ void Reader::read_string(std::optional<std::string>& text, bool compact, bool nu
   if (size != kNull) text.emplace(as_text(take_string(size)));
 }
 
-void Reader::read_bytes(Bytes& bytes, bool compact) { bytes = to_bytes(take(length<int32_t>(compact, false))); }
+void Reader::read_bytes(Bytes& bytes, bool compact) {
+  bytes = to_bytes(take(length<int32_t>(compact, false)));
+}
 
 void Reader::read_bytes(std::optional<Bytes>& bytes, bool compact, bool nullable) {
   const size_t size = length<int32_t>(compact, nullable);

@@ -60,7 +60,9 @@ class Reader {
 
   uint32_t read_varint() { return next_ != end_ && *next_ < 0x80 ? *next_++ : read_long_varint(); }
 
-  void read_string(std::string& text, bool compact) { text = as_text(take_string(length<int16_t>(compact, false))); }
+  void read_string(std::string& text, bool compact) {
+    text = as_text(take_string(length<int16_t>(compact, false)));
+  }
   void read_string(std::optional<std::string>& text, bool compact, bool nullable);
   void read_bytes(Bytes& bytes, bool compact);
   void read_bytes(std::optional<Bytes>& bytes, bool compact, bool nullable);
@@ -79,7 +81,8 @@ class Reader {
   }
 
   template <typename T>
-  std::span<T> read_array(std::optional<std::vector<T>>& array, size_t least_size, bool compact, bool nullable) {
+  std::span<T> read_array(std::optional<std::vector<T>>& array, size_t least_size, bool compact,
+                          bool nullable) {
     const size_t count = length<int32_t>(compact, nullable);
     array.reset();
     if (count == kNull) return {};
