@@ -63,7 +63,7 @@ def test_rebalance_passes_through_every_state(member, client, topic, name):
 
     follower.begin_join()
     leader.wait_for_rebalance()
-    assert state() == ("PreparingRebalance", [(b"", b"")] * 2)
+    assert state() == ("PreparingRebalance", [(b"", b""), (b"", b"everything")])
     assert leader.commit(topic, 1) == Error.NONE
     assert leader.sync().error_code == Error.REBALANCE_IN_PROGRESS
 
@@ -71,7 +71,7 @@ def test_rebalance_passes_through_every_state(member, client, topic, name):
     assert (led.generation_id, led.protocol_name, led.leader) == (2, "shared", leader.id)
     assert {each.member_id: each.metadata for each in led.members} == {leader.id: b"L", follower.id: b"F"}
     assert (followed.generation_id, followed.leader, followed.members) == (2, leader.id, [])
-    assert state() == ("CompletingRebalance", [(b"", b"")] * 2)
+    assert state() == ("CompletingRebalance", [(b"", b""), (b"", b"everything")])
     assert leader.heartbeat() == Error.NONE
     assert leader.commit(topic, 2) == Error.REBALANCE_IN_PROGRESS
 

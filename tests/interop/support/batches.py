@@ -87,10 +87,8 @@ def batch(*records, form="none", timestamps=None, producer=(-1, -1), sequence=-1
 
 
 def batch_of_size(size):
-    overhead = len(batch(bytes(size))) - size
-    made = batch(bytes(size - overhead))
-    assert len(made) == size
-    return made
+    candidates = (batch(bytes(length)) for length in range(size - 80, size))
+    return next(made for made in candidates if len(made) == size)
 
 
 def decode_batches(data):
