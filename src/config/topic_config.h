@@ -36,6 +36,7 @@ struct TopicConfig {
 };
 
 // A stored value that is not valid here is passed over for the next layer's.
-TopicConfig resolve_topic(const BrokerConfig& broker, const DynamicLayers& dynamic, const Settings& overrides);
+TopicConfig resolve_topic(const BrokerConfig& broker, const DynamicLayers& dynamic,
+                          const Settings& overrides);
 
 }  // namespace millrace::config

@@ -1,0 +1,14 @@
+#include "config/broker_config.h"
+
+#include "config/layers.h"
+#include "config/listeners.h"
+
+namespace millrace::config {
+
+BrokerConfig::BrokerConfig() : listeners(*resolve_listeners({})) {
+  for (const Setting& setting : broker_settings()) {
+    if (setting.to_broker != nullptr && setting.default_value) setting.to_broker(*this, default_of(setting));
+  }
+}
+
+}  // namespace millrace::config

@@ -1,0 +1,118 @@
+#include "config/reference_page.h"
+
+#include <fmt/format.h>
+
+#include "config/table.h"
+#include "config/unserved.h"
+
+namespace millrace::config {
+namespace {
+
+constexpr std::string_view kIntroduction = R"(# Settings
+
+<!-- Made from src/config/table.cpp: millrace settings > docs/settings.md -->
+
+Millrace takes Kafka's setting names, and needs none of them to start. A later source wins:
+
+1. The properties file, in Java's syntax and UTF-8: `millrace serve server.properties`.
+2. `KAFKA_*` variables, such as `KAFKA_NUM_PARTITIONS=3`. In a name, `_` stands for `.`, `__` for `_` and
+   `___` for `-`. `CLUSTER_ID` sets `cluster.id`.
+3. `--override key=value`, any number of times.
+
+A bad value stops the start, naming its file and line and what is allowed. An unknown name gets a warning
+with the nearest known one. Kafka settings that Millrace does not need or serve get a warning too, and their
+values are never printed. A KRaft file for one node is accepted, and its controller listener is not opened.
+
+The defaults are Kafka 4.4's, except for `node.id`, `listeners`, `log.dirs` and
+`group.initial.rebalance.delay.ms`.
+
+## What stops the start
+
+A setting that promises security or durability is refused unless it is served.
+
+| Setting | Why |
+|---|---|
+| A listener with SSL or SASL | Millrace serves only PLAINTEXT |
+| Several folders in `log.dirs` | Millrace keeps its data in one |
+| `process.roles` other than `broker,controller`; another node in `controller.quorum.voters`; several in `controller.quorum.bootstrap.servers` | Millrace cannot join a KRaft cluster |
+)";
+
+constexpr std::string_view kBrokerHeading = R"(
+## Broker settings
+
+These are read at the start.
+
+| Name | Default | Allowed | Meaning |
+|---|---|---|---|
+)";
+
+constexpr std::string_view kTopicHeading = R"(
+## Topic settings
+
+A topic's own value wins. Without one, it takes the value of the broker-level name: first one set while
+running for this broker, then one set while running for all brokers, then the one given at the start. Where
+there are several broker-level names, the first one listed wins. The `log.retention` times cannot be 0.
+
+```sh
+kafka-configs.sh --bootstrap-server localhost:9092 --alter --topic orders --add-config retention.ms=3600000
+kafka-configs.sh --bootstrap-server localhost:9092 --alter --broker-defaults --add-config log.retention.ms=-1
+```
+)";
+
+constexpr std::string_view kStoredHeading = R"(
+## Topic settings with no effect
+
+Tools and frameworks send these, so they are checked, stored and described, with a warning in the log.
+)";
+
+std::string code_list(const std::vector<std::string_view>& names) {
+  return names.empty() ? "none" : fmt::format("`{}`", fmt::join(names, "`, `"));
+}
+
+// The cells that every table ends with.
+std::string common_cells(const Setting& setting) {
+  const std::string value = setting.default_value.value_or("");
+  const std::string shown = parse_integer(value) == INT64_MAX ? "2^63-1" : fmt::format("`{}`", value);
+  return fmt::format(
+      "{} | {} | {} |\n", value.empty() ? "none" : shown,
+      setting.effect == Effect::default_only ? "only the default" : allowed_values(setting.domain),
+      setting.help);
+}
+
+std::string refusal_rows() {
+  std::string rows;
+  for (const Unserved& group : unserved_settings()) {
+    if (group.remedy.empty()) continue;
+    const std::string exception = group.harmless.empty() ? "" : fmt::format(", unless `{}`", group.harmless);
+    rows += fmt::format("| {}{} | {} |\n", code_list(group.names), exception, group.reason);
+  }
+  return rows;
+}
+
+std::string broker_rows() {
+  std::string rows;
+  for (const Setting& setting : broker_settings()) {
+    if (setting.scope == Scope::start)
+      rows += fmt::format("| `{}` | {}", setting.name, common_cells(setting));
+  }
+  return rows;
+}
+
+std::string topic_table(bool served) {
+  std::string table = "\n| Name | Broker-level name | Default | Allowed | Meaning |\n|---|---|---|---|---|\n";
+  for (const Setting& setting : topic_settings()) {
+    if ((setting.effect == Effect::served) != served) continue;
+    table += fmt::format("| `{}` | {} | {}", setting.name, code_list(names_of(setting.spellings)),
+                         common_cells(setting));
+  }
+  return table;
+}
+
+}  // namespace
+
+std::string reference_page() {
+  return fmt::format("{}{}{}{}{}{}{}{}", kIntroduction, refusal_rows(), kBrokerHeading, broker_rows(),
+                     kTopicHeading, topic_table(true), kStoredHeading, topic_table(false));
+}
+
+}  // namespace millrace::config

@@ -1,0 +1,356 @@
+#include "config/table.h"
+
+#include <algorithm>
+
+#include "config/broker_config.h"
+#include "config/text.h"
+#include "config/topic_config.h"
+
+namespace millrace::config {
+namespace {
+
+constexpr int64_t kMiB = 1 << 20;
+constexpr int64_t kMinute = 60'000;
+constexpr int64_t kHour = 60 * kMinute;
+constexpr const char* kNever = "9223372036854775807";
+constexpr const char* kNone = nullptr;
+
+Domain boolean() { return {.type = Type::boolean}; }
+Domain int16(int64_t min) { return {.type = Type::int16, .min = min, .max = INT16_MAX}; }
+Domain int32(int64_t min, int64_t max = INT32_MAX) { return {.type = Type::int32, .min = min, .max = max}; }
+Domain int64(int64_t min) { return {.type = Type::int64, .min = min, .max = INT64_MAX}; }
+Domain text() { return {.shape = "a line of text"}; }
+Domain one_of(std::vector<std::string_view> choices) { return {.choices = std::move(choices)}; }
+Domain list(std::string_view shape) { return {.type = Type::list, .shape = shape}; }
+
+Domain without_zero(Domain domain) {
+  domain.excludes_zero = true;
+  return domain;
+}
+
+bool is_replica(std::string_view item) {
+  const size_t colon = item.find(':');
+  if (colon == std::string_view::npos) return item == "*";
+  return parse_integer(item.substr(0, colon)) >= 0 && parse_integer(item.substr(colon + 1)) >= 0;
+}
+
+Domain replicas() {
+  return {.type = Type::list, .shape = "* or a list of partition:broker", .accepts_item = is_replica};
+}
+
+// An enum's choices are listed in the order of its enumerators.
+template <auto Field, typename Config>
+void store(Config& config, const Value& value) {
+  auto& field = config.*Field;
+  using Stored = std::remove_reference_t<decltype(field)>;
+  if constexpr (std::is_same_v<Stored, BrokerId>) {
+    field = BrokerId(static_cast<int32_t>(value.number));
+  } else if constexpr (std::is_scalar_v<Stored>) {
+    field = static_cast<Stored>(value.number);
+  } else if (!value.text.empty()) {
+    field = value.text;
+  }
+}
+
+void store_cleanup_policy(TopicConfig& config, const Value& value) {
+  config.deletes = (value.number & 1) != 0;
+  config.compacts = (value.number & 2) != 0;
+}
+
+Setting broker(const char* name, Domain domain, const char* default_value, const char* help,
+               void (*to_broker)(BrokerConfig&, const Value&) = nullptr) {
+  Setting setting{.name = name, .domain = std::move(domain), .help = help, .to_broker = to_broker};
+  if (default_value != nullptr) setting.default_value = default_value;
+  return setting;
+}
+
+struct Spelling {
+  const char* name;
+  int64_t scale = 1;
+  bool excludes_zero = false;
+};
+
+// Only the weakest spelling has a default: on a stronger one it would seem to hide the others.
+Setting spell(const Setting& topic, const Spelling& spelling, bool weakest) {
+  Setting setting{.name = spelling.name,
+                  .domain = spelling.scale == 1 ? topic.domain : int32(topic.domain.min),
+                  .help = fmt::format("The default for each topic's {}. {}", topic.name, topic.help),
+                  .scope = Scope::topic_default,
+                  .effect = topic.effect,
+                  .topic_name = topic.name,
+                  .scale = spelling.scale};
+  setting.domain.excludes_zero |= spelling.excludes_zero;
+  if (weakest) setting.default_value = topic.default_value;
+  if (weakest && spelling.scale != 1) {
+    setting.default_value = fmt::to_string(*parse_integer(*topic.default_value) / spelling.scale);
+  }
+  return setting;
+}
+
+Setting topic_row(Effect effect, const char* name, std::initializer_list<Spelling> spellings, Domain domain,
+                  const char* default_value, const char* help) {
+  Setting setting{.name = name,
+                  .domain = std::move(domain),
+                  .default_value = default_value,
+                  .help = help,
+                  .scope = Scope::topic,
+                  .effect = effect};
+  for (const Spelling& spelling : spellings) {
+    setting.spellings.push_back(spell(setting, spelling, &spelling + 1 == spellings.end()));
+  }
+  return setting;
+}
+
+Setting topic(const char* name, std::initializer_list<Spelling> spellings, Domain domain,
+              const char* default_value, const char* help, void (*to_topic)(TopicConfig&, const Value&)) {
+  Setting setting = topic_row(Effect::served, name, spellings, std::move(domain), default_value, help);
+  setting.to_topic = to_topic;
+  return setting;
+}
+
+Setting stored(const char* name, std::initializer_list<Spelling> spellings, Domain domain,
+               const char* default_value, const char* help) {
+  return topic_row(Effect::stored, name, spellings, std::move(domain), default_value, help);
+}
+
+std::vector<Setting> node_rows() {
+  using B = BrokerConfig;
+  return {
+      broker("node.id", int32(0), "1", "This broker's id.", store<&B::node_id>),
+      broker("broker.id", int32(-1), "1", "Another name for node.id; -1 leaves it unset."),
+      broker("broker.rack", text(), kNone, "The rack that clients are told this broker is in.",
+             store<&B::broker_rack>),
+      broker("cluster.id", text(), kNone, "The cluster's id. Without it, one is made at the first start.",
+             store<&B::cluster_id>),
+      broker("log.dirs", list("one folder"), "./millrace-data", "Where all data is kept.",
+             store<&B::log_dir>),
+      broker("log.dir", list("one folder"), kNone, "Stands in for log.dirs when that is not set."),
+      broker("listeners", list("a list of NAME://host:port"), "PLAINTEXT://127.0.0.1:9092",
+             "Where to accept connections. An empty host is every interface, port 0 is any free port, and "
+             "an IPv6 address goes in brackets."),
+      broker("advertised.listeners", list("a list of NAME://host:port"), kNone,
+             "Where clients are told to connect. A listener that is left out advertises the address that "
+             "the client reached."),
+      broker("listener.security.protocol.map", list("a list of NAME:PROTOCOL"), kNone,
+             "The protocol of each listener that is not named after one. Only PLAINTEXT is served."),
+      broker("num.loops", int32(0, 1024), "0",
+             "Threads that serve connections and partitions; 0 is one for each CPU that the process may "
+             "use. Millrace's own.",
+             store<&B::num_loops>),
+      broker("log.cache.bytes", int64(-1), "268435456",
+             "Page cache that written data may hold before the oldest is released; -1 leaves it to the "
+             "kernel. Millrace's own.",
+             store<&B::log_cache_bytes>),
+      broker("logging.level", one_of({"debug", "info", "warn", "error", "off"}), "info",
+             "The least serious messages to print. Millrace's own.", store<&B::logging_level>),
+  };
+}
+
+std::vector<Setting> request_rows() {
+  using B = BrokerConfig;
+  return {
+      broker("num.partitions", int32(1), "1", "Partitions of a new topic that names no count.",
+             store<&B::num_partitions>),
+      broker("default.replication.factor", int16(1), "1", "Replicas of a new topic that names no count.",
+             store<&B::default_replication_factor>),
+      broker("auto.create.topics.enable", boolean(), "true",
+             "Whether a client may create a topic by asking about it.", store<&B::auto_create_topics_enable>),
+      broker("delete.topic.enable", boolean(), "true", "Whether topics may be deleted.",
+             store<&B::delete_topic_enable>),
+      broker("socket.request.max.bytes", int32(1), "104857600",
+             "A request larger than this closes its connection.", store<&B::socket_request_max_bytes>),
+      broker("connections.max.idle.ms", without_zero(int64(-1)), "600000",
+             "A connection that is silent for this long is closed; -1 is never.",
+             store<&B::connections_max_idle_ms>),
+      broker("fetch.max.bytes", int32(1024), "57671680",
+             "The most that one fetch returns, though its first batch is always sent whole.",
+             store<&B::fetch_max_bytes>),
+      broker("max.incremental.fetch.session.cache.slots", int32(0), "1000",
+             "How many fetch sessions are remembered.", store<&B::max_incremental_fetch_session_cache_slots>),
+      broker("log.retention.check.interval.ms", int64(1), "300000", "How often retention is applied.",
+             store<&B::log_retention_check_interval_ms>),
+      broker("producer.id.expiration.ms", int32(1), "86400000",
+             "How long a partition remembers an idempotent producer after its last write.",
+             store<&B::producer_id_expiration_ms>),
+  };
+}
+
+std::vector<Setting> group_rows() {
+  using B = BrokerConfig;
+  return {
+      broker("offsets.topic.num.partitions", int32(1), "50",
+             "Partitions that `__consumer_offsets` is created with.",
+             store<&B::offsets_topic_num_partitions>),
+      broker("offsets.topic.replication.factor", int16(1), "3",
+             "Replicas that `__consumer_offsets` is created with, capped at the live brokers.",
+             store<&B::offsets_topic_replication_factor>),
+      broker("offsets.topic.segment.bytes", int32(kMiB), "104857600",
+             "The segment size that `__consumer_offsets` is created with.",
+             store<&B::offsets_topic_segment_bytes>),
+      broker("offset.metadata.max.bytes", int32(0), "4096",
+             "The longest note that a consumer may commit with an offset.",
+             store<&B::offset_metadata_max_bytes>),
+      broker("offsets.commit.timeout.ms", int32(1), "5000", "How long a commit may wait to be stored.",
+             store<&B::offsets_commit_timeout_ms>),
+      broker("group.min.session.timeout.ms", int32(0), "6000",
+             "The shortest session timeout that a member may ask for.",
+             store<&B::group_min_session_timeout_ms>),
+      broker("group.max.session.timeout.ms", int32(0), "1800000",
+             "The longest session timeout that a member may ask for.",
+             store<&B::group_max_session_timeout_ms>),
+      broker("group.initial.rebalance.delay.ms", int32(0), "0",
+             "How long an empty group waits for more members once the first joins.",
+             store<&B::group_initial_rebalance_delay_ms>),
+      broker("group.max.size", int32(1), "2147483647", "The most members in one group.",
+             store<&B::group_max_size>),
+  };
+}
+
+std::vector<Setting> served_topic_rows() {
+  using T = TopicConfig;
+  return {
+      topic("cleanup.policy", {{"log.cleanup.policy"}},
+            {.type = Type::list, .choices = {"delete", "compact"}}, "delete",
+            "With delete, retention applies. With compact, records need keys, but are not yet compacted.",
+            store_cleanup_policy),
+      // A broker-wide 0 would empty every topic, and Kafka refuses it too.
+      topic("retention.ms",
+            {{"log.retention.ms", 1, true},
+             {"log.retention.minutes", kMinute, true},
+             {"log.retention.hours", kHour, true}},
+            int64(-1), "604800000", "A segment is deleted once its newest record is this old; -1 is never.",
+            store<&T::retention_ms>),
+      topic("retention.bytes", {{"log.retention.bytes"}}, int64(-1), "-1",
+            "A partition's oldest segment is deleted while the rest hold this much; -1 is no limit.",
+            store<&T::retention_bytes>),
+      topic("segment.bytes", {{"log.segment.bytes"}}, int32(kMiB), "1073741824",
+            "The size at which a new segment is begun.", store<&T::segment_bytes>),
+      topic("segment.ms", {{"log.roll.ms"}, {"log.roll.hours", kHour}}, int64(1), "604800000",
+            "The age at which a new segment is begun.", store<&T::segment_ms>),
+      topic("index.interval.bytes", {{"log.index.interval.bytes"}}, int32(0), "4096",
+            "Bytes of log between two index entries.", store<&T::index_interval_bytes>),
+      topic("max.message.bytes", {{"message.max.bytes"}}, int32(0), "1048588",
+            "The largest batch that is accepted, after compression.", store<&T::max_message_bytes>),
+      topic("message.timestamp.type", {{"log.message.timestamp.type"}},
+            one_of({"CreateTime", "LogAppendTime"}), "CreateTime",
+            "Whether records keep the producer's time or get the broker's.",
+            store<&T::message_timestamp_type>),
+      topic("message.timestamp.before.max.ms", {{"log.message.timestamp.before.max.ms"}}, int64(0), kNever,
+            "How far a producer's timestamp may be behind the broker's clock.",
+            store<&T::message_timestamp_before_max_ms>),
+      topic("message.timestamp.after.max.ms", {{"log.message.timestamp.after.max.ms"}}, int64(0), "3600000",
+            "How far a producer's timestamp may be ahead of the broker's clock.",
+            store<&T::message_timestamp_after_max_ms>),
+      topic("min.insync.replicas", {{"min.insync.replicas"}}, int32(1), "1",
+            "The fewest in-sync replicas with which a write with acks=all is accepted.",
+            store<&T::min_insync_replicas>),
+      topic("flush.messages", {{"log.flush.interval.messages"}}, int64(1), kNever,
+            "Sync to disk after this many records. With 1, every acknowledgement follows a sync.",
+            store<&T::flush_messages>),
+      topic("flush.ms", {{"log.flush.interval.ms"}, {"log.flush.scheduler.interval.ms"}}, int64(0), kNever,
+            "Sync to disk once a record has waited this long.", store<&T::flush_ms>),
+      topic("compression.type", {{"compression.type"}},
+            one_of({"producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"}), "producer",
+            "The codec that batches are stored in; producer keeps each as it came.",
+            store<&T::compression_type>),
+  };
+}
+
+std::vector<Setting> unserved_topic_rows() {
+  constexpr const char* kCompaction = "No effect: logs are not compacted.";
+  constexpr const char* kLevel = "No effect: the broker compresses at a fixed level.";
+  constexpr const char* kRemote = "No effect: there is no remote storage.";
+  constexpr const char* kReplication = "No effect: a partition has one replica.";
+  return {
+      stored("delete.retention.ms", {{"log.cleaner.delete.retention.ms"}}, int64(0), "86400000", kCompaction),
+      stored("min.compaction.lag.ms", {{"log.cleaner.min.compaction.lag.ms"}}, int64(0), "0", kCompaction),
+      stored("max.compaction.lag.ms", {{"log.cleaner.max.compaction.lag.ms"}}, int64(1), kNever, kCompaction),
+      stored("min.cleanable.dirty.ratio", {{"log.cleaner.min.cleanable.ratio"}},
+             {.type = Type::real, .max = 1}, "0.5", kCompaction),
+      stored("compression.gzip.level", {{"compression.gzip.level"}}, without_zero(int32(-1, 9)), "-1",
+             kLevel),
+      stored("compression.lz4.level", {{"compression.lz4.level"}}, int32(1, 17), "9", kLevel),
+      stored("compression.zstd.level", {{"compression.zstd.level"}}, int32(-131072, 22), "3", kLevel),
+      stored("file.delete.delay.ms", {{"log.segment.delete.delay.ms"}}, int64(0), "60000",
+             "No effect: files are deleted without a delay."),
+      stored("preallocate", {{"log.preallocate"}}, boolean(), "false",
+             "No effect: the broker decides when to reserve space."),
+      stored("segment.index.bytes", {{"log.index.size.max.bytes"}}, int32(4), "10485760",
+             "No effect: an index grows with its segment."),
+      stored("segment.jitter.ms", {{"log.roll.jitter.ms"}, {"log.roll.jitter.hours", kHour}}, int64(0), "0",
+             "No effect: segments roll at segment.ms."),
+      stored("unclean.leader.election.enable", {{"unclean.leader.election.enable"}}, boolean(), "false",
+             kReplication),
+      stored("leader.replication.throttled.replicas", {}, replicas(), "", kReplication),
+      stored("follower.replication.throttled.replicas", {}, replicas(), "", kReplication),
+      stored("local.retention.ms", {{"log.local.retention.ms"}}, int64(-2), "-2", kRemote),
+      stored("local.retention.bytes", {{"log.local.retention.bytes"}}, int64(-2), "-2", kRemote),
+      stored("remote.copy.lag.ms", {{"log.remote.copy.lag.ms"}}, int64(-1), "0", kRemote),
+      stored("remote.copy.lag.bytes", {{"log.remote.copy.lag.bytes"}}, int64(-1), "-1", kRemote),
+      stored("remote.log.copy.disable", {}, boolean(), "false", kRemote),
+      stored("remote.log.delete.on.disable", {}, boolean(), "false", kRemote),
+      stored("errors.deadletterqueue.group.enable", {}, boolean(), "false",
+             "No effect: there are no share groups."),
+      topic_row(Effect::default_only, "remote.storage.enable", {}, boolean(), "false",
+                "There is no remote storage."),
+      topic_row(Effect::default_only, "max.decompressed.message.bytes", {{"max.decompressed.message.bytes"}},
+                int32(1, 2147483639), "2147483639", "This limit is not enforced."),
+  };
+}
+
+std::vector<Setting> spelling_rows() {
+  std::vector<Setting> rows;
+  for (const Setting& setting : topic_settings()) {
+    rows.insert(rows.end(), setting.spellings.begin(), setting.spellings.end());
+  }
+  return rows;
+}
+
+std::vector<Setting> merged(std::initializer_list<std::vector<Setting>> parts) {
+  std::vector<Setting> table;
+  for (const auto& part : parts) table.insert(table.end(), part.begin(), part.end());
+  std::ranges::sort(table, {}, &Setting::name);
+  return table;
+}
+
+}  // namespace
+
+const std::vector<Setting>& broker_settings() {
+  static const auto table = merged({node_rows(), request_rows(), group_rows(), spelling_rows()});
+  return table;
+}
+
+const std::vector<Setting>& topic_settings() {
+  static const auto table = merged({served_topic_rows(), unserved_topic_rows()});
+  return table;
+}
+
+const Setting* find_setting(const std::vector<Setting>& table, std::string_view name) {
+  const auto found = std::ranges::lower_bound(table, name, std::less<>{}, &Setting::name);
+  return found != table.end() && found->name == name ? &*found : nullptr;
+}
+
+std::vector<std::string_view> names_of(const std::vector<Setting>& table) {
+  std::vector<std::string_view> names;
+  names.reserve(table.size());
+  for (const Setting& setting : table) names.emplace_back(setting.name);
+  return names;
+}
+
+Result<Value> check_value(const Setting& setting, std::string_view text) {
+  if (text.size() > kLongestValue) {
+    return fail(Errc::invalid_config, "{} must be at most {} bytes long", setting.name, kLongestValue);
+  }
+  auto value = parse_value(setting.domain, text);
+  if (!value) {
+    return fail(Errc::invalid_config, "{} must be {}, not {}", setting.name, allowed_values(setting.domain),
+                in_quotes(trim(text)));
+  }
+  if (setting.effect == Effect::default_only && value->text != setting.default_value) {
+    return fail(Errc::invalid_config, "{}={} is not served by Millrace; remove it or set it to {}",
+                setting.name, value->text, *setting.default_value);
+  }
+  return std::move(*value);
+}
+
+}  // namespace millrace::config
