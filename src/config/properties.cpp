@@ -32,8 +32,7 @@ bool continues(std::string_view line) {
 std::optional<uint32_t> take_utf16_unit(std::string_view& text) {
   if (text.size() < 4) return std::nullopt;
   uint32_t unit = 0;
-  const char* end = text.data() + 4;
-  if (std::from_chars(text.data(), end, unit, 16).ptr != end) return std::nullopt;
+  if (std::from_chars(text.begin(), text.begin() + 4, unit, 16).ptr != text.begin() + 4) return std::nullopt;
   text.remove_prefix(4);
   return unit;
 }
