@@ -1,0 +1,1 @@
+"""Measures Millrace beside Apache Kafka and the floor. docs/performance.md gives the method."""

@@ -1,0 +1,53 @@
+"""Topics and live settings. No client outlives its call, so none is running during a measurement."""
+
+from collections.abc import Mapping
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import (  # type: ignore[attr-defined]  # Public, but not marked as exported.
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    ResourceType,
+)
+from confluent_kafka.cimpl import NewTopic
+
+from harness import Broker, wait_until
+
+
+def _connect(broker: Broker) -> AdminClient:
+    return AdminClient({"bootstrap.servers": broker.bootstrap, "socket.nagle.disable": True, "log_level": 2})
+
+
+def create_topic(broker: Broker, topic: str, partitions: int) -> None:
+    client = _connect(broker)
+    client.create_topics([NewTopic(topic, partitions, 1)])[topic].result()
+
+
+def delete_topic(broker: Broker, topic: str) -> None:
+    """Returns once the files are gone, so that their removal is not charged to the next run."""
+    client = _connect(broker)
+    client.delete_topics([topic])[topic].result()
+    wait_until(lambda: not any(broker.data_dir.glob(f"{topic}-*")), f"the files of {topic} to go")
+
+
+def change_settings(broker: Broker, settings: Mapping[str, int]) -> None:
+    """Returns once the running broker reports the new values."""
+    changes = [
+        ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET) for name, value in settings.items()
+    ]
+    node = ConfigResource(ResourceType.BROKER, str(broker.settings["node.id"]), incremental_configs=changes)
+
+    def applied() -> bool:
+        client = _connect(broker)
+        try:
+            client.incremental_alter_configs([node], request_timeout=5)[node].result()
+            current = client.describe_configs([node], request_timeout=5)[node].result()
+        except KafkaException as failure:
+            # Removing a network thread closes its connections, perhaps this one. librdkafka's own codes are negative.
+            if failure.args[0].code() < 0:
+                return False
+            raise
+        return all(current[name].value == str(value) for name, value in settings.items())
+
+    wait_until(applied, f"{broker.name} to take {settings}")

@@ -1,0 +1,102 @@
+"""The kernel's accounts of CPU and memory, and the ways of sharing out the cores."""
+
+import ctypes
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+TICK = 1 / os.sysconf("SC_CLK_TCK")
+CPUACCT = Path("/sys/fs/cgroup/cpuacct")
+# Only the true root of a hierarchy has a release agent; a container's root leaves out the kernel's threads.
+EXACT_ACCOUNTING = (CPUACCT / "release_agent").exists()
+CPU_SOURCE = "the root cgroup's cpuacct.usage" if EXACT_ACCOUNTING else "idle time in /proc/stat"
+MODES = ("pinned", "unpinned")
+
+_libc = ctypes.CDLL(None)
+
+
+def machine_cpu() -> float:
+    """Seconds of work on all cores since an arbitrary moment. Idle, I/O wait and stolen time are not work."""
+    if EXACT_ACCOUNTING:
+        return int((CPUACCT / "cpuacct.usage").read_text()) / 1e9
+    # The busy columns are sampled at the tick, which misses short bursts; the idle ones are timed.
+    total, *cores = (line.split() for line in Path("/proc/stat").read_text().splitlines() if line.startswith("cpu"))
+    idle, iowait, steal = (int(total[column]) for column in (4, 5, 8))
+    return len(cores) * time.monotonic() - (idle + iowait + steal) * TICK
+
+
+def process_cpu(pid: int) -> float:
+    """Seconds used by all of a process's threads, living or not."""
+    clock = ctypes.c_int()
+    if error := _libc.clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(error, f"no CPU clock for process {pid}: {os.strerror(error)}")
+    return time.clock_gettime(clock.value)
+
+
+def compiler_cpu(pid: int) -> float:
+    """Seconds used by a JVM's just-in-time compilers; zero for any other process."""
+    ticks = 0
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with suppress(FileNotFoundError, ProcessLookupError):
+            name, _, fields = (task / "stat").read_text().rpartition(")")
+            if "CompilerThre" in name:
+                ticks += sum(map(int, fields.split()[11:13]))
+    return ticks * TICK
+
+
+def _status_bytes(pid: int, name: str) -> int:
+    fields = dict(line.split(":", 1) for line in Path(f"/proc/{pid}/status").read_text().splitlines())
+    return int(fields[name].split()[0]) * 1024
+
+
+def resident_memory(pid: int) -> int:
+    return _status_bytes(pid, "VmRSS")
+
+
+def peak_memory(pid: int) -> int:
+    return _status_bytes(pid, "VmHWM")
+
+
+def reset_peak_memory(pid: int) -> None:
+    Path(f"/proc/{pid}/clear_refs").write_text("5")
+
+
+def settle(*pids: int) -> float:
+    """Empties the disk's queue and gives the machine up to a second to go quiet.
+
+    Returns how many cores are still busy with anything but the given processes.
+    """
+    os.sync()
+    interval = 0.05 if EXACT_ACCOUNTING else 0.25
+    deadline = time.monotonic() + 1
+    while True:
+        before, own_before = machine_cpu(), sum(map(process_cpu, pids))
+        time.sleep(interval)
+        busy = (machine_cpu() - before) / interval
+        if busy < 0.05 or time.monotonic() > deadline:
+            return busy - (sum(map(process_cpu, pids)) - own_before) / interval
+
+
+@contextmanager
+def cores_shared(mode: str) -> Iterator[list[str]]:
+    """Yields a prefix for brokers' commands. When pinned, this process and its other children get another core."""
+    cores = sorted(os.sched_getaffinity(0))
+    if mode == "unpinned":
+        yield []
+        return
+    if len(cores) < 2:
+        raise RuntimeError("pinning needs two cores: use --mode unpinned")
+    os.sched_setaffinity(0, cores[-1:])
+    try:
+        yield ["taskset", "--cpu-list", str(cores[0])]
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def description() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    model = next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), os.uname().machine)
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    return f"{os.cpu_count()} cores of {model}, {memory:.0f} GiB, Linux {os.uname().release}"

@@ -1,0 +1,96 @@
+"""The table of ratios, as Markdown that also reads well in a terminal."""
+
+from collections.abc import Iterator
+from statistics import median
+
+from bench import machine
+from bench.results import Row
+from bench.verdicts import LEVEL, NEAR_FLOOR, advantage, doubts, middle, verdict
+from bench.workloads import MIB, WORKLOADS, Limit, Load, Ratio, Workload
+
+COLUMNS = ("millrace", "kafka", "floor")
+HEADINGS = ["Mode", "Workload", "Figure", "Millrace", "Kafka", "Floor", "Ratio", "Target", "Verdict"]
+
+
+def figures_shown(workload: Workload) -> dict[str, tuple[str, float]]:
+    """For each figure, its label and the factor that brings it to the label's unit."""
+    if not isinstance(workload, Load):
+        return {
+            "start": ("start, ms", 1e3),
+            "idle_memory": ("idle memory, MiB", 1 / MIB),
+            "loaded_memory": (f"memory under {workload.load.name}, MiB", 1 / MIB),
+        }
+    by_bytes = workload.unit == "GiB"
+    cpu_unit, cpu_factor = ("s/GiB", 1.0) if by_bytes else (f"µs/{workload.unit}", 1e6)
+    return {
+        "cpu": (f"CPU, {cpu_unit}", cpu_factor),
+        "process_cpu": (f"process CPU, {cpu_unit}", cpu_factor),
+        "peak": ("peak, MiB/s", 1024) if by_bytes else (f"peak, 1000 {workload.unit}s/s", 1e-3),
+        "p50": ("p50, ms", 1e3),
+        "p99": ("p99, ms", 1e3),
+        "memory": ("memory, MiB", 1 / MIB),
+    }
+
+
+def number(value: float) -> str:
+    return f"{value:.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def spread(values: list[float]) -> str:
+    if len(values) < 2:
+        return "".join(map(number, values))
+    return f"{number(median(values))} ({number(min(values))} to {number(max(values))})"
+
+
+def target_text(row: Row, target: Ratio | Limit, factor: float) -> str:
+    if isinstance(target, Limit):
+        return f"at most {number(target.at_most * factor)}"
+    kafka, floor = middle(row, "kafka", target.figure), middle(row, "floor", target.figure)
+    if target.floor_rule and kafka and floor and kafka / target.times < NEAR_FLOOR * floor:
+        return f"{target.times:g}x, or {number(NEAR_FLOOR * floor * factor)}"
+    return f"{target.times:g}x"
+
+
+def lines_of(row: Row, run: str) -> Iterator[list[str]]:
+    workload = WORKLOADS[row.workload]
+    targets = {target.figure: target for target in (Ratio("peak", LEVEL), *workload.targets)}
+    for figure, (label, factor) in figures_shown(workload).items():
+        cells = []
+        for contender in COLUMNS:
+            cell = spread([value * factor for value in row.values(contender, figure)])
+            cells.append(f"{cell} †" if cell and row.series[contender].run != run else cell)
+        times, target = advantage(row, figure), targets.get(figure)
+        judged = [target_text(row, target, factor), verdict(row, target)] if target else ["", ""]
+        if any(cells):
+            yield [row.mode, row.workload, label, *cells, f"{number(times)}x" if times else "", *judged]
+
+
+def conditions(row: Row) -> Iterator[str]:
+    if plan := row.plan:
+        yield f"{plan.rate:,.0f} records/s offered"
+        yield f"Kafka with {plan.network_threads} network and {plan.io_threads} I/O threads"
+    for contender in COLUMNS:
+        size, records = middle(row, contender, "batch_bytes"), middle(row, contender, "batch_records")
+        if size and records:
+            yield f"{contender} got batches of {size:,.0f} B, mean record count {number(records)}"
+
+
+def table(lines: list[list[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(HEADINGS, *lines, strict=True)]
+    for line in (HEADINGS, ["-" * width for width in widths], *lines):
+        yield f"| {' | '.join(cell.ljust(width) for cell, width in zip(line, widths, strict=True))} |"
+
+
+def render(rows: list[Row], run: str) -> str:
+    text = [
+        f"{run}; {machine.description()}; CPU from {machine.CPU_SOURCE}.",
+        "Median and range. The ratio is how many times better than Kafka's Millrace's figure is.",
+        "",
+        *table([line for row in rows for line in lines_of(row, run)]),
+        "",
+    ]
+    if earlier := sorted({series.run for row in rows for series in row.series.values()} - {run}):
+        text += [f"† Not measured in this run: saved from {', '.join(earlier)}.", ""]
+    text += [f"- {row.mode} {row.workload}: {'; '.join(conditions(row))}." for row in rows if row.plan]
+    text += [f"- Doubtful, {row.mode} {row.workload}: {doubt}." for row in rows for doubt in doubts(row)]
+    return "\n".join(text) + "\n"
