@@ -73,6 +73,7 @@ class Controller {
   io::Task<Result<>> commit(Draft& draft);
   io::Task<> snapshot_if_due();
   void resign(Error why);
+  Result<> refill_producer_ids(Draft& draft);
 
   io::Runtime& runtime_;
   const config::BrokerConfig config_;
@@ -93,6 +94,7 @@ class Controller {
   size_t bytes_since_snapshot_ = 0;
 
   BrokerId self_;
+  metadata::BrokerEpoch self_epoch_;
   ProducerIdBlock own_producer_ids_;
 
   io::Scope scope_;

@@ -17,7 +17,6 @@ namespace millrace::controller {
 // A request that would add more is refused whole, with Errc::policy_violation.
 inline constexpr int64_t kMaxNewPartitionsPerRequest = 10'000;
 inline constexpr size_t kMaxConfigChangesPerRequest = 10'000;
-inline constexpr size_t kMaxConfigValueBytes = 32'767;
 
 inline constexpr int32_t kProducerIdBlockSize = 1000;
 
@@ -52,7 +51,7 @@ struct NewTopic {
 };
 
 struct CreatedTopic {
-  TopicId id;  // Not valid if the request only validated.
+  TopicId id;
   int32_t partitions = 0;
   int16_t replication_factor = 0;
   metadata::Configs configs;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -15,6 +16,14 @@ namespace millrace::metadata {
 
 using TopicPtr = std::shared_ptr<const Topic>;
 
+// A topic's name as metrics see it: '.' and '_' are the same character.
+struct MetricName {
+  std::string_view text;
+
+  std::strong_ordering operator<=>(const MetricName& other) const;
+  bool operator==(const MetricName& other) const { return (*this <=> other) == 0; }
+};
+
 // The cluster's metadata at one point of its log. It never changes, so any thread may read it; pointers
 // into it last as long as it does. Images share what is equal: an unchanged topic is the same object.
 class Image {
@@ -24,6 +33,9 @@ class Image {
   struct ById {
     const TopicId& operator()(const TopicPtr& topic) const { return topic->id; }
     const TopicId& operator()(const TopicId& id) const { return id; }
+  };
+  struct ByMetricName {
+    MetricName operator()(const TopicPtr& topic) const { return {topic->name}; }
   };
 
  public:
@@ -48,6 +60,7 @@ class Image {
   const Topics& topics() const { return by_name_; }
   const Topic* find_topic(std::string_view name) const { return pointee(by_name_.find(name)); }
   const Topic* find_topic(const TopicId& id) const { return pointee(by_id_.find(id)); }
+  const Topic* find_topic(MetricName name) const { return pointee(by_metric_name_.find(name)); }
   size_t partition_count() const { return partition_count_; }
 
   // A topic's data may be deleted only if it is listed here, never because the image does not know it.
@@ -72,6 +85,7 @@ class Image {
   std::shared_ptr<const Cluster> cluster_ = std::make_shared<const Cluster>();
   Topics by_name_;
   SharedTree<TopicPtr, ById> by_id_;
+  SharedTree<TopicPtr, ByMetricName> by_metric_name_;
   TopicIds removed_;
   size_t partition_count_ = 0;
   ProducerId next_producer_id_{0};

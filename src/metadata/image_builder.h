@@ -13,7 +13,7 @@ namespace millrace::metadata {
 
 // The one way in which an image changes, for the controller and for recovery alike.
 // Errc::corrupt_file if a record does not fit the state before it.
-Result<Image> apply(Image image, std::span<const Record> records);
+Result<Image> apply_records(Image image, std::span<const Record> records);
 
 // Applies what a store returned, from its snapshot if it has one.
 Result<Image> replay(Image image, const Tail& tail);

@@ -50,7 +50,8 @@ class SharedTree {
 
   Iterator begin() const {
     Iterator first;
-    for (const Node* node = root_.get(); node != nullptr; node = node->left.get()) first.path_.push_back(node);
+    for (const Node* node = root_.get(); node != nullptr; node = node->left.get())
+      first.path_.push_back(node);
     return first;
   }
 
@@ -158,7 +159,8 @@ class SharedTree {
   static Link balance(const Link& left, const Value& value, const Link& right) {
     if (height(left) > height(right) + 1) {
       const Link& inner = left->right;
-      if (height(left->left) >= height(inner)) return join(left->left, left->value, join(inner, value, right));
+      if (height(left->left) >= height(inner))
+        return join(left->left, left->value, join(inner, value, right));
       return join(join(left->left, left->value, inner->left), inner->value, join(inner->right, value, right));
     }
     if (height(right) > height(left) + 1) {
@@ -166,7 +168,8 @@ class SharedTree {
       if (height(right->right) >= height(inner)) {
         return join(join(left, value, inner), right->value, right->right);
       }
-      return join(join(left, value, inner->left), inner->value, join(inner->right, right->value, right->right));
+      return join(join(left, value, inner->left), inner->value,
+                  join(inner->right, right->value, right->right));
     }
     return join(left, value, right);
   }

@@ -83,4 +83,16 @@ struct Topic {
   }
 };
 
+// Lists of brokers, to and from the plain numbers that messages carry.
+inline std::vector<int32_t> to_numbers(const std::vector<BrokerId>& brokers) {
+  std::vector<int32_t> numbers;
+  numbers.reserve(brokers.size());
+  for (const BrokerId id : brokers) numbers.push_back(id.value);
+  return numbers;
+}
+
+inline std::vector<BrokerId> to_broker_ids(const std::vector<int32_t>& numbers) {
+  return {numbers.begin(), numbers.end()};
+}
+
 }  // namespace millrace::metadata

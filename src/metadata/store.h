@@ -41,8 +41,8 @@ struct Tail {
   Claim claim;
 };
 
-// The ordered, durable log of a cluster's metadata. It never looks inside records. Call it from any
-// loop; calls made on one loop take effect in order.
+// The ordered, durable log of a cluster's metadata. It never looks inside records. Call it from one
+// loop only; calls take effect in order.
 //
 // A write that fails with Errc::not_controller, Errc::invalid_request or Errc::no_space changed nothing.
 // After any other error it may or may not have been committed.

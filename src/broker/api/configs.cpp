@@ -1,0 +1,169 @@
+#include "controller/configs.h"
+
+#include <set>
+
+#include "broker/api/request.h"
+#include "broker/api/topics_outcome.h"
+#include "config/describe.h"
+#include "controller/controller.h"
+#include "metadata/topic_name.h"
+#include "protocol/alter_configs.h"
+#include "protocol/describe_configs.h"
+#include "protocol/incremental_alter_configs.h"
+#include "protocol/list_config_resources.h"
+
+namespace millrace::broker {
+namespace {
+
+using protocol::AlterConfigsRequest;
+using protocol::DescribeConfigsRequest;
+using protocol::DescribeConfigsResponse;
+using protocol::IncrementalAlterConfigsRequest;
+using protocol::ListConfigResourcesRequest;
+using protocol::ListConfigResourcesResponse;
+
+constexpr int8_t kTopic = 2;
+constexpr int8_t kBroker = 4;
+constexpr int8_t kBrokerLogger = 8;
+constexpr int8_t kClientMetrics = 16;
+constexpr int8_t kGroup = 32;
+
+// A request may repeat a resource; a reply names it once.
+using Answered = std::set<std::pair<int8_t, std::string_view>>;
+
+Result<config::Resource> resource_of(int8_t type) {
+  if (type == kTopic) return config::Resource::topic;
+  if (type == kBroker) return config::Resource::broker;
+  return fail(Errc::invalid_request,
+              "Millrace has settings for topics and brokers, not for resource type {}.", type);
+}
+
+Result<std::vector<config::Description>> settings_of(const Request& request, int8_t type,
+                                                     const std::string& name) {
+  const metadata::Image& image = *request.shard.image();
+  const config::BrokerConfig& own = request.config();
+  const config::DynamicLayers dynamic{image.cluster_configs(), image.broker_configs(own.node_id)};
+  MILLRACE_TRY_VALUE(resource, resource_of(type));
+  if (resource == config::Resource::topic) {
+    MILLRACE_TRY(metadata::check_topic_name(name));
+    const metadata::Topic* topic = image.find_topic(name);
+    if (topic == nullptr) return fail(Errc::unknown_topic, "Topic '{}' does not exist.", name);
+    return config::describe_topic(own, dynamic, topic->configs);
+  }
+  MILLRACE_TRY_VALUE(broker, controller::parse_broker_resource(name));
+  if (!broker.valid()) return config::describe_cluster_defaults(image.cluster_configs());
+  if (broker == own.node_id) return config::describe_broker(own, dynamic);
+  return fail(Errc::invalid_request, "This is broker {}: ask broker {} for its settings.", own.node_id,
+              broker);
+}
+
+DescribeConfigsResponse::Config to_reply(const config::Description& setting,
+                                         const DescribeConfigsRequest& message) {
+  DescribeConfigsResponse::Config reply{.name = std::string(setting.name),
+                                        .value = setting.value,
+                                        .read_only = setting.read_only,
+                                        .config_source = std::to_underlying(setting.source),
+                                        .is_sensitive = setting.sensitive,
+                                        .config_type = std::to_underlying(setting.type),
+                                        .documentation = std::nullopt};
+  if (message.include_documentation) reply.documentation = setting.help;
+  if (message.include_synonyms) {
+    for (const auto& [name, value, source] : setting.synonyms) {
+      reply.synonyms.push_back({std::string(name), value, std::to_underlying(source)});
+    }
+  }
+  return reply;
+}
+
+io::Task<DescribeConfigsResponse> handle_describe_configs(Request& request, DescribeConfigsRequest message) {
+  DescribeConfigsResponse response;
+  Answered answered;
+  for (const auto& [type, name, keys] : message.resources) {
+    if (!answered.emplace(type, name).second) continue;
+    response.results.push_back({.resource_type = type, .resource_name = name});
+    auto& reply = response.results.back();
+    const auto settings = settings_of(request, type, name);
+    note_outcome(reply, settings);
+    if (!settings) continue;
+    std::set<std::string_view> wanted;
+    if (keys) wanted.insert(keys->begin(), keys->end());
+    for (const config::Description& setting : *settings) {
+      if (wanted.empty() || wanted.contains(setting.name))
+        reply.configs.push_back(to_reply(setting, message));
+    }
+  }
+  co_return response;
+}
+
+controller::ConfigChange to_change(config::Resource resource, const AlterConfigsRequest::Resource& wanted) {
+  controller::ConfigChange change{.resource = resource, .name = wanted.resource_name, .replaces_all = true};
+  for (const auto& [name, value] : wanted.configs)
+    change.steps.push_back({name, config::Operation::set, value});
+  return change;
+}
+
+controller::ConfigChange to_change(config::Resource resource,
+                                   const IncrementalAlterConfigsRequest::Resource& wanted) {
+  controller::ConfigChange change{.resource = resource, .name = wanted.resource_name};
+  for (const auto& [name, operation, value] : wanted.configs) {
+    change.steps.push_back({name, static_cast<config::Operation>(operation), value});
+  }
+  return change;
+}
+
+template <typename Message>
+io::Task<typename Message::Response> handle_alter(Request& request, Message message) {
+  std::vector<controller::ConfigChange> changes;
+  for (const auto& wanted : message.resources) {
+    if (const auto resource = resource_of(wanted.resource_type))
+      changes.push_back(to_change(*resource, wanted));
+  }
+  const auto outcomes = co_await request.controller().alter_configs(
+      std::move(changes), message.validate_only ? controller::Mode::validate_only : controller::Mode::commit);
+
+  typename Message::Response response;
+  Answered answered;
+  auto next_outcome = outcomes.begin();
+  for (const auto& wanted : message.resources) {
+    const auto resource = resource_of(wanted.resource_type);
+    const Result<> outcome = resource ? *next_outcome++ : fail(resource.error());
+    if (!answered.emplace(wanted.resource_type, wanted.resource_name).second) continue;
+    response.responses.push_back(
+        {.resource_type = wanted.resource_type, .resource_name = wanted.resource_name});
+    note_outcome(response.responses.back(), outcome);
+  }
+  co_return response;
+}
+
+io::Task<ListConfigResourcesResponse> handle_list_resources(Request& request,
+                                                            ListConfigResourcesRequest message) {
+  std::set<int8_t> types(message.resource_types.begin(), message.resource_types.end());
+  // Version 0 asks only for client metrics.
+  if (types.empty() && request.version > 0) types = {kTopic, kBroker};
+  const metadata::Image& image = *request.shard.image();
+  ListConfigResourcesResponse response;
+  for (const int8_t type : types) {
+    if (type == kTopic) {
+      for (const metadata::TopicPtr& topic : image.topics())
+        response.config_resources.push_back({topic->name, type});
+    } else if (type == kBroker) {
+      for (const auto& [id, broker] : image.brokers()) {
+        response.config_resources.push_back({std::to_string(id.value), type});
+      }
+    } else if (type != kBrokerLogger && type != kClientMetrics && type != kGroup) {
+      co_return ListConfigResourcesResponse{.error_code = protocol::ErrorCode::unsupported_version};
+    }
+  }
+  co_return response;
+}
+
+}  // namespace
+
+std::vector<Api> configs_apis() {
+  return {serve<DescribeConfigsRequest, handle_describe_configs>(),
+          serve<AlterConfigsRequest, handle_alter<AlterConfigsRequest>>(),
+          serve<IncrementalAlterConfigsRequest, handle_alter<IncrementalAlterConfigsRequest>>(),
+          serve<ListConfigResourcesRequest, handle_list_resources>()};
+}
+
+}  // namespace millrace::broker

@@ -1,0 +1,139 @@
+#include <set>
+
+#include "broker/api/request.h"
+#include "broker/api/topics_outcome.h"
+#include "config/describe.h"
+#include "controller/controller.h"
+#include "protocol/create_partitions.h"
+#include "protocol/create_topics.h"
+#include "protocol/delete_topics.h"
+#include "protocol/list_partition_reassignments.h"
+
+// A name that a request repeats is refused, and answered once: clients expect one reply for each.
+namespace millrace::broker {
+namespace {
+
+using controller::Mode;
+using protocol::CreatePartitionsRequest;
+using protocol::CreatePartitionsResponse;
+using protocol::CreateTopicsRequest;
+using protocol::CreateTopicsResponse;
+using protocol::DeleteTopicsRequest;
+using protocol::DeleteTopicsResponse;
+using protocol::ErrorCode;
+using protocol::ListPartitionReassignmentsRequest;
+using protocol::ListPartitionReassignmentsResponse;
+
+constexpr int16_t kFirstVersionWithTopicConfigs = 5;
+constexpr int16_t kFirstVersionWithDeletionDisabled = 3;
+
+controller::NewTopic to_new_topic(const CreateTopicsRequest::Topic& wanted) {
+  controller::NewTopic topic{wanted.name, wanted.num_partitions, wanted.replication_factor};
+  for (const auto& [partition, brokers] : wanted.assignments) {
+    topic.assignments.push_back({partition, metadata::to_broker_ids(brokers)});
+  }
+  for (const auto& [name, value] : wanted.configs) topic.settings.push_back({name, value});
+  return topic;
+}
+
+void describe_created(const Request& request, const controller::CreatedTopic& created,
+                      CreateTopicsResponse::Topic& reply) {
+  reply.topic_id = created.id;
+  reply.num_partitions = created.partitions;
+  reply.replication_factor = created.replication_factor;
+  const metadata::Image& image = *request.shard.image();
+  const config::DynamicLayers dynamic{image.cluster_configs(),
+                                      image.broker_configs(request.config().node_id)};
+  for (config::Description& setting : config::describe_topic(request.config(), dynamic, created.configs)) {
+    reply.configs->push_back({std::string(setting.name), std::move(setting.value), setting.read_only,
+                              std::to_underlying(setting.source), setting.sensitive});
+  }
+}
+
+io::Task<CreateTopicsResponse> handle_create_topics(Request& request, CreateTopicsRequest message) {
+  std::vector<controller::NewTopic> topics;
+  topics.reserve(message.topics.size());
+  for (const auto& wanted : message.topics) topics.push_back(to_new_topic(wanted));
+  const auto outcomes = co_await request.controller().create_topics(
+      std::move(topics), message.validate_only ? Mode::validate_only : Mode::commit);
+
+  CreateTopicsResponse response;
+  std::set<std::string_view> answered;
+  for (size_t i = 0; i < outcomes.size(); ++i) {
+    if (!answered.insert(message.topics[i].name).second) continue;
+    CreateTopicsResponse::Topic reply{.name = message.topics[i].name};
+    note_outcome(reply, outcomes[i]);
+    if (outcomes[i] && request.version >= kFirstVersionWithTopicConfigs)
+      describe_created(request, *outcomes[i], reply);
+    response.topics.push_back(std::move(reply));
+  }
+  co_return response;
+}
+
+io::Task<DeleteTopicsResponse> handle_delete_topics(Request& request, DeleteTopicsRequest message) {
+  std::vector<controller::TopicName> topics;
+  topics.reserve(message.topic_names.size() + message.topics.size());
+  for (std::string& name : message.topic_names) topics.push_back({std::move(name)});
+  for (auto& [name, id] : message.topics) topics.push_back({std::move(name), id});
+  const auto outcomes = co_await request.controller().delete_topics(topics);
+
+  DeleteTopicsResponse response;
+  std::set<std::pair<std::optional<std::string_view>, TopicId>> answered;
+  for (size_t i = 0; i < outcomes.size(); ++i) {
+    if (!answered.emplace(topics[i].name, topics[i].id).second) continue;
+    const controller::TopicName& topic = outcomes[i] ? *outcomes[i] : topics[i];
+    DeleteTopicsResponse::Topic reply{.name = topic.name, .topic_id = topic.id};
+    note_outcome(reply, outcomes[i]);
+    if (reply.error_code == ErrorCode::topic_deletion_disabled &&
+        request.version < kFirstVersionWithDeletionDisabled) {
+      reply.error_code = ErrorCode::invalid_request;
+    }
+    response.responses.push_back(std::move(reply));
+  }
+  co_return response;
+}
+
+controller::TopicGrowth to_growth(const CreatePartitionsRequest::Topic& wanted) {
+  controller::TopicGrowth growth{wanted.name, wanted.count};
+  if (!wanted.assignments) return growth;
+  growth.assignments.emplace();
+  for (const auto& assignment : *wanted.assignments) {
+    growth.assignments->push_back(metadata::to_broker_ids(assignment.broker_ids));
+  }
+  return growth;
+}
+
+io::Task<CreatePartitionsResponse> handle_create_partitions(Request& request,
+                                                            CreatePartitionsRequest message) {
+  std::vector<controller::TopicGrowth> topics;
+  topics.reserve(message.topics.size());
+  for (const auto& wanted : message.topics) topics.push_back(to_growth(wanted));
+  const auto outcomes = co_await request.controller().grow_topics(
+      std::move(topics), message.validate_only ? Mode::validate_only : Mode::commit);
+
+  CreatePartitionsResponse response;
+  std::set<std::string_view> answered;
+  for (size_t i = 0; i < outcomes.size(); ++i) {
+    if (!answered.insert(message.topics[i].name).second) continue;
+    response.results.push_back({.name = message.topics[i].name});
+    note_outcome(response.results.back(), outcomes[i]);
+  }
+  co_return response;
+}
+
+// Replicas never move on a single node, so the list is empty. Kafka's topics tool asks for it.
+io::Task<ListPartitionReassignmentsResponse> handle_list_reassignments(
+    Request& /*request*/, ListPartitionReassignmentsRequest /*message*/) {
+  co_return ListPartitionReassignmentsResponse();
+}
+
+}  // namespace
+
+std::vector<Api> topics_apis() {
+  return {serve<CreateTopicsRequest, handle_create_topics>(),
+          serve<DeleteTopicsRequest, handle_delete_topics>(),
+          serve<CreatePartitionsRequest, handle_create_partitions>(),
+          serve<ListPartitionReassignmentsRequest, handle_list_reassignments>()};
+}
+
+}  // namespace millrace::broker

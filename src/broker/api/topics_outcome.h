@@ -1,0 +1,16 @@
+#pragma once
+
+#include "base/result.h"
+#include "protocol/errors.h"
+
+namespace millrace::broker {
+
+// Fills in the error fields of one item of an admin reply; a success leaves them alone.
+template <typename Item, typename T>
+void note_outcome(Item& item, const Result<T>& outcome) {
+  if (outcome) return;
+  item.error_code = protocol::to_error_code(outcome.error().code);
+  item.error_message = outcome.error().message;
+}
+
+}  // namespace millrace::broker

@@ -1,0 +1,195 @@
+#include "metadata/records.h"
+
+#include <utility>
+
+#include "protocol/metadata_records.h"
+
+namespace millrace::metadata {
+namespace {
+
+// Stored for good: a number is never changed or used again.
+enum class Type : int16_t {
+  cluster = 0,
+  broker = 1,
+  topic = 2,
+  partition = 3,
+  topic_removal = 4,
+  topic_config = 5,
+  broker_config = 6,
+  producer_ids = 7,
+};
+
+constexpr int16_t kVersionAtLevel1 = 0;
+constexpr size_t kHeaderSize = sizeof(int16_t) + sizeof(int16_t) + sizeof(uint32_t);
+
+class Encoder {
+ public:
+  explicit Encoder(Bytes& out) : out_(out) {}
+
+  void operator()(const ClusterRecord& record) {
+    put(Type::cluster, protocol::ClusterRecord{record.id, record.level});
+  }
+
+  void operator()(const BrokerRecord& record) {
+    const Broker& broker = record.broker;
+    protocol::BrokerRecord stored{.broker_id = broker.id.value,
+                                  .broker_epoch = broker.epoch.value,
+                                  .incarnation = broker.incarnation,
+                                  .rack = broker.rack,
+                                  .oldest_level = broker.oldest_level,
+                                  .newest_level = broker.newest_level,
+                                  .fenced = broker.fenced};
+    for (const Endpoint& endpoint : broker.endpoints) {
+      stored.endpoints.push_back(
+          {endpoint.listener, endpoint.host, endpoint.port, endpoint.security_protocol});
+    }
+    put(Type::broker, stored);
+  }
+
+  void operator()(const TopicRecord& record) {
+    put(Type::topic, protocol::TopicRecord{record.id, record.name});
+  }
+
+  void operator()(const PartitionRecord& record) {
+    put(Type::partition, protocol::PartitionRecord{.topic_id = record.id.topic,
+                                                   .partition = record.id.index,
+                                                   .replicas = to_numbers(record.state.replicas),
+                                                   .isr = to_numbers(record.state.isr),
+                                                   .leader = record.state.leader.value,
+                                                   .leader_epoch = record.state.leader_epoch.value,
+                                                   .partition_epoch = record.state.partition_epoch.value});
+  }
+
+  void operator()(const TopicRemovalRecord& record) {
+    put(Type::topic_removal, protocol::TopicRemovalRecord{record.id});
+  }
+
+  void operator()(const TopicConfigRecord& record) {
+    put(Type::topic_config, protocol::TopicConfigRecord{record.topic, record.name, record.value});
+  }
+
+  void operator()(const BrokerConfigRecord& record) {
+    put(Type::broker_config, protocol::BrokerConfigRecord{record.broker.value, record.name, record.value});
+  }
+
+  void operator()(const ProducerIdsRecord& record) {
+    put(Type::producer_ids,
+        protocol::ProducerIdsRecord{record.broker.value, record.broker_epoch.value, record.next.value});
+  }
+
+ private:
+  template <typename Stored>
+  void put(Type type, const Stored& stored) {
+    const Bytes body = protocol::to_bytes(stored, kVersionAtLevel1);
+    append_big_endian(out_, std::to_underlying(type));
+    append_big_endian(out_, kVersionAtLevel1);
+    append_big_endian(out_, static_cast<uint32_t>(body.size()));
+    out_.insert(out_.end(), body.begin(), body.end());
+  }
+
+  Bytes& out_;
+};
+
+Record loaded(const protocol::ClusterRecord& stored) {
+  return ClusterRecord{stored.cluster_id, stored.level};
+}
+
+Record loaded(const protocol::BrokerRecord& stored) {
+  Broker broker{.id = BrokerId(stored.broker_id),
+                .epoch = BrokerEpoch(stored.broker_epoch),
+                .incarnation = stored.incarnation,
+                .rack = stored.rack,
+                .oldest_level = stored.oldest_level,
+                .newest_level = stored.newest_level,
+                .fenced = stored.fenced};
+  for (const auto& endpoint : stored.endpoints) {
+    broker.endpoints.push_back({endpoint.listener, endpoint.host, endpoint.port, endpoint.security_protocol});
+  }
+  return BrokerRecord{std::move(broker)};
+}
+
+Record loaded(const protocol::TopicRecord& stored) { return TopicRecord{stored.topic_id, stored.name}; }
+
+Record loaded(const protocol::PartitionRecord& stored) {
+  return PartitionRecord{{stored.topic_id, stored.partition},
+                         {.replicas = to_broker_ids(stored.replicas),
+                          .isr = to_broker_ids(stored.isr),
+                          .leader = BrokerId(stored.leader),
+                          .leader_epoch = LeaderEpoch(stored.leader_epoch),
+                          .partition_epoch = PartitionEpoch(stored.partition_epoch)}};
+}
+
+Record loaded(const protocol::TopicRemovalRecord& stored) { return TopicRemovalRecord{stored.topic_id}; }
+
+Record loaded(const protocol::TopicConfigRecord& stored) {
+  return TopicConfigRecord{stored.topic_id, stored.name, stored.value};
+}
+
+Record loaded(const protocol::BrokerConfigRecord& stored) {
+  return BrokerConfigRecord{BrokerId(stored.broker_id), stored.name, stored.value};
+}
+
+Record loaded(const protocol::ProducerIdsRecord& stored) {
+  return ProducerIdsRecord{BrokerId(stored.broker_id), BrokerEpoch(stored.broker_epoch),
+                           ProducerId(stored.next_producer_id)};
+}
+
+template <typename Stored>
+Result<Record> load(int16_t version, ByteView body) {
+  if (version > Stored::kMaxVersion) {
+    return fail(Errc::unsupported, "version {} of {} was written by a newer Millrace: run that one", version,
+                Stored::kName);
+  }
+  protocol::Reader reader(body);
+  Stored stored;
+  protocol::decode(reader, stored, version);
+  if (!reader.ok() || reader.remaining() > 0)
+    return fail(Errc::corrupt_file, "a {} is malformed", Stored::kName);
+  return loaded(stored);
+}
+
+Result<Record> load(Type type, int16_t version, ByteView body) {
+  switch (type) {
+    case Type::cluster:
+      return load<protocol::ClusterRecord>(version, body);
+    case Type::broker:
+      return load<protocol::BrokerRecord>(version, body);
+    case Type::topic:
+      return load<protocol::TopicRecord>(version, body);
+    case Type::partition:
+      return load<protocol::PartitionRecord>(version, body);
+    case Type::topic_removal:
+      return load<protocol::TopicRemovalRecord>(version, body);
+    case Type::topic_config:
+      return load<protocol::TopicConfigRecord>(version, body);
+    case Type::broker_config:
+      return load<protocol::BrokerConfigRecord>(version, body);
+    case Type::producer_ids:
+      return load<protocol::ProducerIdsRecord>(version, body);
+  }
+  return fail(Errc::unsupported, "record type {} was written by a newer Millrace: run that one",
+              std::to_underlying(type));
+}
+
+}  // namespace
+
+void encode_records(std::span<const Record> records, Bytes& out) {
+  for (const Record& record : records) std::visit(Encoder(out), record);
+}
+
+Result<std::vector<Record>> decode_records(ByteView bytes) {
+  std::vector<Record> records;
+  while (!bytes.empty()) {
+    if (bytes.size() < kHeaderSize) return fail(Errc::corrupt_file, "a record's header is cut short");
+    const auto type = static_cast<Type>(load_big_endian<int16_t>(bytes.data()));
+    const auto version = load_big_endian<int16_t>(bytes.data() + 2);
+    const size_t size = load_big_endian<uint32_t>(bytes.data() + 4);
+    if (size > bytes.size() - kHeaderSize) return fail(Errc::corrupt_file, "a record is cut short");
+    MILLRACE_TRY_VALUE(record, load(type, version, bytes.subspan(kHeaderSize, size)));
+    records.push_back(std::move(record));
+    bytes = bytes.subspan(kHeaderSize + size);
+  }
+  return records;
+}
+
+}  // namespace millrace::metadata
