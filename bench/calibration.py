@@ -30,7 +30,11 @@ def warm_up(kafka: KafkaContender, load: Load, limit_seconds: float) -> tuple[fl
     costs: list[float] = []
     rates: list[float] = []
     while True:
-        with kafka.stage(load) as stage, generating(stage, load) as generator:
+        with (
+            kafka.stage(load) as stage,
+            machine.compilers_unpinned(stage.broker.pid),
+            generating(stage, load) as generator,
+        ):
             pid = stage.broker.pid
             for _ in range(BURSTS_PER_TOPIC):
                 used, compiling = machine.process_cpu(pid), machine.compiler_cpu(pid)

@@ -35,15 +35,32 @@ def process_cpu(pid: int) -> float:
     return time.clock_gettime(clock.value)
 
 
-def compiler_cpu(pid: int) -> float:
-    """Seconds used by a JVM's just-in-time compilers; zero for any other process."""
-    ticks = 0
+def _compiler_threads(pid: int) -> Iterator[tuple[int, float]]:
+    """The id and the seconds used of each of a JVM's just-in-time compilers. Other processes have none."""
     for task in Path(f"/proc/{pid}/task").iterdir():
         with suppress(FileNotFoundError, ProcessLookupError):
             name, _, fields = (task / "stat").read_text().rpartition(")")
             if "CompilerThre" in name:
-                ticks += sum(map(int, fields.split()[11:13]))
-    return ticks * TICK
+                yield int(task.name), sum(map(int, fields.split()[11:13])) * TICK
+
+
+def compiler_cpu(pid: int) -> float:
+    return sum(seconds for _, seconds in _compiler_threads(pid))
+
+
+@contextmanager
+def compilers_unpinned(pid: int) -> Iterator[None]:
+    """Lends a pinned JVM's compilers this process's core too: behind a busy broker they would need minutes."""
+
+    def allow(cores: set[int]) -> None:
+        for thread, _ in _compiler_threads(pid):
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(thread, cores)
+
+    own = os.sched_getaffinity(pid)
+    allow(own | os.sched_getaffinity(0))
+    yield
+    allow(own)
 
 
 def _status_bytes(pid: int, name: str) -> int:
