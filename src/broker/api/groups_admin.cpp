@@ -1,0 +1,104 @@
+// Listing, describing and deleting groups. A group that a request names twice is answered once.
+#include <set>
+
+#include "broker/api/groups.h"
+#include "broker/api/groups_routing.h"
+#include "protocol/delete_groups.h"
+
+namespace millrace::broker {
+namespace {
+
+using protocol::ErrorCode;
+
+// With no authorizer, all that can be done to a group: read, delete, describe, and describe and alter
+// configs.
+constexpr int32_t kAllGroupOperations = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
+
+void drop_repeats(std::vector<std::string>& group_ids) {
+  std::set<std::string> seen;
+  std::erase_if(group_ids, [&](const std::string& id) { return !seen.insert(id).second; });
+}
+
+// Only this broker's groups: clients ask every broker.
+io::Task<protocol::ListGroupsResponse> handle_list(Request& request, protocol::ListGroupsRequest message) {
+  const metadata::ImagePtr image = request.image();
+  const metadata::Topic* topic = image->find_topic(metadata::kOffsetsTopic);
+  if (topic == nullptr) co_return protocol::ListGroupsResponse();
+
+  const auto filter = std::make_shared<const coordinators::GroupFilter>(message);
+  std::vector<io::Future<Outcome<std::vector<protocol::ListGroupsResponse::Group>>>> shares;
+  for (int32_t index = 0; topic->find_partition(index) != nullptr; ++index) {
+    if (topic->find_partition(index)->leader != request.config().node_id) continue;
+    shares.push_back(ask_coordinator(request, {topic->id, index}, [filter](GroupCoordinator& groups, Step&) {
+      return groups.list(*filter);
+    }));
+  }
+  protocol::ListGroupsResponse response;
+  for (const auto& share : shares) {
+    auto listed = co_await share;
+    if (listed) {
+      std::ranges::move(*listed, std::back_inserter(response.groups));
+      continue;
+    }
+    // A list with a share missing must not pass for the whole.
+    const bool loading = listed.error() == coordinators::Refusal::loading;
+    co_return protocol::ListGroupsResponse{.error_code = loading ? ErrorCode::coordinator_load_in_progress
+                                                                 : ErrorCode::coordinator_not_available};
+  }
+  co_return response;
+}
+
+io::Task<protocol::DescribeGroupsResponse> handle_describe(Request& request,
+                                                           protocol::DescribeGroupsRequest message) {
+  using Group = protocol::DescribeGroupsResponse::Group;
+  drop_repeats(message.groups);
+  std::vector<io::Future<Outcome<Group>>> asked;
+  asked.reserve(message.groups.size());
+  for (const std::string& id : message.groups) {
+    asked.push_back(ask_coordinator(request, partition_of_group(request, id),
+                                    [version = request.version, id](GroupCoordinator& groups, Step&) {
+                                      return groups.describe(version, id);
+                                    }));
+  }
+  protocol::DescribeGroupsResponse response;
+  for (size_t i = 0; i < asked.size(); ++i) {
+    auto described = co_await asked[i];
+    Group group = described
+                      ? std::move(*described)
+                      : Group{.error_code = error_code_of(described.error()), .group_id = message.groups[i]};
+    if (message.include_authorized_operations && group.error_code == ErrorCode::none) {
+      group.authorized_operations = kAllGroupOperations;
+    }
+    response.groups.push_back(std::move(group));
+  }
+  co_return response;
+}
+
+io::Task<protocol::DeleteGroupsResponse> handle_delete(Request& request,
+                                                       protocol::DeleteGroupsRequest message) {
+  drop_repeats(message.groups_names);
+  std::vector<io::Future<Outcome<ErrorCode>>> asked;
+  asked.reserve(message.groups_names.size());
+  for (const std::string& id : message.groups_names) {
+    asked.push_back(
+        ask_coordinator(request, partition_of_group(request, id),
+                        [id](GroupCoordinator& groups, Step& step) { return groups.erase(step, id); }));
+  }
+  protocol::DeleteGroupsResponse response;
+  for (size_t i = 0; i < asked.size(); ++i) {
+    const auto verdict = co_await asked[i];
+    response.results.push_back({.group_id = std::move(message.groups_names[i]),
+                                .error_code = verdict ? *verdict : error_code_of(verdict.error())});
+  }
+  co_return response;
+}
+
+}  // namespace
+
+std::vector<Api> group_admin_apis() {
+  return {serve<protocol::ListGroupsRequest, handle_list>(),
+          serve<protocol::DescribeGroupsRequest, handle_describe>(),
+          serve<protocol::DeleteGroupsRequest, handle_delete>()};
+}
+
+}  // namespace millrace::broker

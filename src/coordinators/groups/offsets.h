@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "coordinators/groups/stored_groups.h"
+#include "metadata/image.h"
+#include "protocol/offset_commit.h"
+#include "protocol/offset_fetch.h"
+
+// Committed offsets, whatever protocol the group uses. From version 10 requests name topics by id.
+namespace millrace::coordinators {
+
+using FetchedTopics = std::vector<protocol::OffsetFetchResponse::Topic>;
+using WantedTopics = std::optional<std::vector<protocol::OffsetFetchRequest::Topic>>;  // None means all.
+
+// The response that gives `error` for every partition of the request.
+protocol::OffsetCommitResponse uniform_commit_response(const protocol::OffsetCommitRequest& request,
+                                                       protocol::ErrorCode error);
+
+struct CommitRules {
+  int16_t version = 0;
+  protocol::ErrorCode admission = protocol::ErrorCode::none;  // The group's verdict on the sender.
+  size_t max_metadata_bytes = 0;
+};
+
+// Stores the acceptable offsets of the request, all or none of them.
+protocol::OffsetCommitResponse commit_offsets(Step& step, StoredGroups& stored, const metadata::Image& image,
+                                              const protocol::OffsetCommitRequest& request,
+                                              const CommitRules& rules);
+
+// `group` is null if nothing is stored for it.
+FetchedTopics fetch_offsets(const StoredGroup* group, const metadata::Image& image, int16_t version,
+                            const WantedTopics& wanted);
+
+// Deletes a group's offsets and its generation.
+void erase_group(Step& step, StoredGroups& stored, const std::string& group);
+
+// Deletes the offsets in topics that are gone, and returns the groups that lost some.
+std::vector<std::string> erase_offsets_of_deleted_topics(Step& step, StoredGroups& stored,
+                                                         const metadata::Image& image);
+
+}  // namespace millrace::coordinators

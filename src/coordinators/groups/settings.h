@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+
+#include "io/clock.h"
+
+namespace millrace::coordinators {
+
+struct GroupSettings {
+  io::Millis min_session_timeout;
+  io::Millis max_session_timeout;
+  io::Millis initial_rebalance_delay;
+  size_t max_size = 0;
+  size_t max_offset_metadata_bytes = 0;
+};
+
+}  // namespace millrace::coordinators
