@@ -1,0 +1,184 @@
+#include <map>
+#include <random>
+
+#include <gtest/gtest.h>
+
+#include "metadata/image_builder.h"
+
+namespace millrace::metadata {
+namespace {
+
+TopicId id_of(uint32_t number) {
+  TopicId id;
+  store_big_endian(id.bytes.data(), number + 1);
+  return id;
+}
+
+const Partition kPartition{
+    {BrokerId(1), BrokerId(2)}, {BrokerId(2)}, BrokerId(2), LeaderEpoch(3), PartitionEpoch(4)};
+
+Image with(const Image& image, const std::vector<Record>& records) {
+  return apply_records(image, records).value();
+}
+
+std::vector<Record> one_of_each() {
+  return {ClusterRecord{"c", 1},
+          BrokerRecord{{BrokerId(1), BrokerEpoch(5), id_of(8), {{"L", "h", 65000, 2}}, "r", 1, 2, true}},
+          TopicRecord{id_of(0), "t"},
+          PartitionRecord{{id_of(0), 0}, kPartition},
+          TopicRemovalRecord{id_of(1)},
+          TopicConfigRecord{id_of(0), "k", "v"},
+          BrokerConfigRecord{BrokerId(), "k", std::nullopt},
+          ProducerIdsRecord{BrokerId(1), BrokerEpoch(5), ProducerId(1000)}};
+}
+
+Bytes encoded(const std::vector<Record>& records) {
+  Bytes bytes;
+  encode_records(records, bytes);
+  return bytes;
+}
+
+TEST(Records, RoundTrip) { EXPECT_TRUE(decode_records(encoded(one_of_each())).value() == one_of_each()); }
+
+TEST(Records, TheStoredBytesNeverChange) {
+  // NOLINTBEGIN(bugprone-suspicious-missing-comma)
+  const std::vector<std::string> expected{
+      "0000 0000 00000005 0001 63 0001",
+      "0001 0000 00000032 00000001 0000000000000005 00000009000000000000000000000000"
+      "00000001 0001 4c 0001 68 fde8 0002 0001 72 0001 0002 01",
+      "0002 0000 00000013 00000001000000000000000000000000 0001 74",
+      "0003 0000 00000034 00000001000000000000000000000000 00000000"
+      "00000002 00000001 00000002 00000001 00000002 00000002 00000003 00000004",
+      "0004 0000 00000010 00000002000000000000000000000000",
+      "0005 0000 00000016 00000001000000000000000000000000 0001 6b 0001 76",
+      "0006 0000 00000009 ffffffff 0001 6b ffff",
+      "0007 0000 00000014 00000001 0000000000000005 00000000000003e8"};
+  // NOLINTEND(bugprone-suspicious-missing-comma)
+  for (size_t i = 0; i < expected.size(); ++i) {
+    std::string hex = expected[i];
+    std::erase(hex, ' ');
+    EXPECT_EQ(fmt::format("{:02x}", fmt::join(encoded({one_of_each()[i]}), "")), hex);
+  }
+}
+
+TEST(Records, WhatIsUnknownIsNeverSkipped) {
+  for (const size_t position : {1U, 3U}) {  // The type, then the version.
+    Bytes bytes = encoded(one_of_each());
+    bytes[position] = 99;
+    EXPECT_EQ(decode_records(bytes).error().code, Errc::unsupported);
+  }
+  const std::vector<Record> newer{ClusterRecord{"c", kNewestLevel + 1}};
+  EXPECT_EQ(apply_records({}, newer).error().code, Errc::unsupported);
+}
+
+TEST(Records, WrongLengthsAreErrors) {
+  Bytes bytes = encoded({one_of_each()[1]});
+  for (size_t size = 1; size < bytes.size(); ++size)
+    EXPECT_FALSE(decode_records(ByteView(bytes).first(size)));
+  ++bytes[7];
+  bytes.push_back(0);
+  EXPECT_EQ(decode_records(bytes).error().code, Errc::corrupt_file);
+}
+
+TEST(Image, RefusesRecordsThatDoNotFit) {
+  const Image image = with(with({}, one_of_each()), {TopicRecord{id_of(2), "a.b"}});
+  const std::vector<Record> misfits{ClusterRecord{"other", 1},
+                                    TopicRecord{id_of(5), "../t"},
+                                    TopicRecord{id_of(5), "a_b"},
+                                    TopicRecord{id_of(0), "u"},
+                                    TopicRecord{id_of(1), "u"},
+                                    TopicRecord{TopicId(), "u"},
+                                    PartitionRecord{{id_of(0), 2}, kPartition},
+                                    PartitionRecord{{id_of(0), -1}, kPartition},
+                                    PartitionRecord{{id_of(0), 0}, {}},
+                                    TopicConfigRecord{id_of(5), "k", "v"},
+                                    ProducerIdsRecord{{}, {}, ProducerId(999)}};
+  for (const Record& misfit : misfits)
+    EXPECT_FALSE(apply_records(image, std::span(&misfit, 1))) << misfit.index();
+}
+
+TEST(Image, AnEditLeavesTheOldImageAloneAndSharesTheRest) {
+  const Image before = with(with({}, one_of_each()), {TopicRecord{id_of(2), "u"}});
+  const Image after =
+      with(before, {PartitionRecord{{id_of(0), 1}, kPartition}, BrokerConfigRecord{{}, "k", "v"}});
+  EXPECT_EQ(before.find_topic("t")->partitions.size(), 1U);
+  EXPECT_TRUE(before.cluster_configs().empty());
+  EXPECT_EQ(after.partition_count(), 2U);
+  EXPECT_EQ(after.cluster_configs().at("k"), "v");
+  EXPECT_EQ(after.find_topic(id_of(0)), after.find_topic("t"));
+  EXPECT_EQ(after.find_topic("u"), before.find_topic("u"));
+}
+
+TEST(Image, ASnapshotRebuildsIt) {
+  const Image image = with(with({}, one_of_each()), {BrokerConfigRecord{BrokerId(1), "k", "v"}});
+  const Image stale = with({}, {TopicRecord{id_of(7), "stale"}});
+  const Image copy = replay(stale, {.snapshot = Snapshot{{}, {}, encoded(snapshot_records(image))}}).value();
+  EXPECT_EQ(copy.cluster_id(), "c");
+  EXPECT_EQ(copy.topics().size(), 1U);
+  EXPECT_TRUE(*copy.find_topic("t") == *image.find_topic("t"));
+  EXPECT_TRUE(copy.brokers() == image.brokers());
+  EXPECT_TRUE(copy.all_broker_configs() == image.all_broker_configs());
+  EXPECT_TRUE(copy.was_removed(id_of(1)));
+  EXPECT_EQ(copy.next_producer_id().value, 1000);
+}
+
+TEST(Image, ChangedTopicsLeadFromOneImageToTheNext) {
+  std::mt19937 random(7);
+  Image image;
+  std::map<std::string, const Topic*> mirror;
+  uint32_t next_id = 0;
+  for (int round = 0; round < 300; ++round) {
+    Image next = image;
+    for (auto edits = random() % 12; edits > 0; --edits) {
+      const std::string name = fmt::format("t{}", random() % 60);
+      const Topic* topic = next.find_topic(name);
+      next = with(next, {topic == nullptr    ? Record(TopicRecord{id_of(next_id++), name})
+                         : random() % 2 == 0 ? Record(TopicRemovalRecord{topic->id})
+                                             : Record(TopicConfigRecord{topic->id, "k", "v"})});
+    }
+    for (const auto& [before, after] : changed_topics(image, next)) {
+      ASSERT_NE(before, after);
+      if (before) ASSERT_EQ(mirror.extract(before->name).mapped(), before.get());
+      if (before && after) ASSERT_EQ(before->id, after->id);
+      if (after) ASSERT_TRUE(mirror.emplace(after->name, after.get()).second);
+    }
+    image = next;
+    ASSERT_EQ(image.topics().size(), mirror.size());
+    auto expected = mirror.begin();
+    for (const TopicPtr& topic : image.topics()) {
+      ASSERT_EQ(topic.get(), (expected++)->second);
+      ASSERT_EQ(topic.get(), image.find_topic(topic->id));
+    }
+  }
+}
+
+struct CountingKey {
+  static inline size_t uses = 0;
+
+  int operator()(int value) const {
+    ++uses;
+    return value;
+  }
+};
+
+TEST(SharedTree, EditsAndComparisonsTakeLogarithmicWork) {
+  using Tree = SharedTree<int, CountingKey>;
+  Tree tree;
+  for (int i = 0; i < 10'000; ++i) tree.put(i);
+  for (int i = 0; i < 5'000; ++i) tree.erase(i);
+  for (const int key : {5'000, 7'777, 9'999}) {
+    CountingKey::uses = 0;
+    Tree next = tree;
+    next.erase(key);
+    next.put(20'000);
+    std::vector<int> seen;
+    Tree::compare(tree, next, [&](const int* was, const int* is) { seen.push_back(was ? -*was : *is); });
+    EXPECT_EQ(seen, (std::vector{-key, 20'000}));
+    EXPECT_LT(CountingKey::uses, 400U);
+  }
+  EXPECT_EQ(*tree.lower_bound(12), 5'000);
+  EXPECT_TRUE(tree.lower_bound(10'000) == tree.end());
+}
+
+}  // namespace
+}  // namespace millrace::metadata
