@@ -17,6 +17,7 @@ enum class Errc {
   no_space,
   io_failure,
   connection_closed,
+  connection_refused,
   corrupt_file,
   // Requests and settings.
   malformed,

@@ -87,6 +87,13 @@ class Promise {
   std::shared_ptr<detail::FutureState<T>> state_ = std::make_shared<detail::FutureState<T>>();
 };
 
+template <typename T>
+Future<T> ready(T value) {
+  auto state = std::make_shared<detail::FutureState<T>>();
+  state->value.emplace(std::move(value));
+  return Future<T>(std::move(state));
+}
+
 // Calls `work(promise)` on `where`, at once if that is the current loop; `work` answers then or later.
 // The caller may be cancelled meanwhile, so `work` must own what it reads: capture by value.
 template <typename T, typename Work>

@@ -9,7 +9,7 @@
 #include "base/bytes.h"
 #include "base/result.h"
 #include "io/disk.h"
-#include "io/loop.h"
+#include "io/task.h"
 
 namespace millrace::io {
 
@@ -62,6 +62,9 @@ class Network {
 
   // An empty host means every interface, IPv4 and IPv6; port 0 any free one. May block to resolve a name.
   virtual Result<std::unique_ptr<Listener>> listen(const Address& address) = 0;
+  // On a loop. Errc::connection_refused means that the host is up and nothing listens there; silence is
+  // Errc::timed_out.
+  virtual Task<Result<std::unique_ptr<Stream>>> connect(Address address, Duration timeout) = 0;
 };
 
 }  // namespace millrace::io

@@ -133,13 +133,14 @@ Result<std::unique_ptr<io::Listener>> SimNetwork::listen(const io::Address& addr
   return std::make_unique<SimListener>(*this, std::move(bound));
 }
 
-Result<std::unique_ptr<io::Stream>> SimNetwork::connect(const io::Address& address) {
+io::Task<Result<std::unique_ptr<io::Stream>>> SimNetwork::connect(io::Address address, io::Duration) {
   const auto listener = listeners_.find(address.port);
-  if (listener == listeners_.end()) return fail(Errc::connection_closed, "{} refused", address.to_string());
+  if (listener == listeners_.end())
+    co_return fail(Errc::connection_refused, "{} refused", address.to_string());
   auto client = std::make_shared<End>(io::Address{"127.0.0.1", next_port_++});
   auto server = std::make_shared<End>(address);
   listener->second->arrive(std::make_unique<SimStream>(random_, server, client));
-  return std::make_unique<SimStream>(random_, client, server);
+  co_return std::make_unique<SimStream>(random_, client, server);
 }
 
 }  // namespace millrace::sim

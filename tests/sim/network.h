@@ -15,9 +15,7 @@ class SimNetwork final : public io::Network {
   explicit SimNetwork(io::Random& random) : random_(random) {}
 
   Result<std::unique_ptr<io::Listener>> listen(const io::Address& address) override;
-
-  // The client's end of a new connection.
-  Result<std::unique_ptr<io::Stream>> connect(const io::Address& address);
+  io::Task<Result<std::unique_ptr<io::Stream>>> connect(io::Address address, io::Duration timeout) override;
 
  private:
   class SimListener;

@@ -70,8 +70,8 @@ def framed(payload):
 class Connection:
     """Requests are named as in the protocol guide. Without a version, the highest that both sides know is used."""
 
-    def __init__(self, broker):
-        self.socket = socket.create_connection(("127.0.0.1", broker.port), timeout=60)
+    def __init__(self, broker, host="127.0.0.1"):
+        self.socket = socket.create_connection((host, broker.port), timeout=60)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._stream = self.socket.makefile("rb")
         self._correlation_ids = itertools.count(1)

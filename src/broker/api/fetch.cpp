@@ -1,0 +1,137 @@
+#include "replication/fetch.h"
+
+#include "broker/api/fetch_session.h"
+#include "broker/api/partition_lookup.h"
+
+namespace millrace::broker {
+namespace {
+
+using protocol::FetchRequest;
+using protocol::FetchResponse;
+using replication::FetchOutcome;
+using replication::FetchPlan;
+
+constexpr int16_t kFirstVersionWithZstd = 10;
+constexpr int16_t kFirstVersionWithTopicIds = 13;
+constexpr int8_t kReadCommitted = 1;
+
+// A connection is not read during a long poll, so this is how long a client that has gone can hold one.
+constexpr int32_t kLongestWaitMs = 600'000;
+
+size_t as_size(int32_t bytes) { return static_cast<size_t>(std::max(bytes, 0)); }
+
+Result<FetchPlan::Item> item_for(Request& request, const FetchRequest& message,
+                                 const FetchSession::Entry& entry) {
+  const FetchRequest::Partition& wanted = entry.wanted;
+  const NamedTopic named(*request.shard.image(), entry.topic, entry.topic_id,
+                         request.version >= kFirstVersionWithTopicIds);
+  MILLRACE_TRY_VALUE(partition, named.partition(wanted.partition));
+  if (message.replica_id >= 0 || message.replica_state.replica_id >= 0) {
+    return fail(Errc::not_leader, "the partition has no such follower");
+  }
+  if (request.version < kFirstVersionWithZstd &&
+      request.shard.rules_of(named.topic()).codec == records::Codec::zstd) {
+    return fail(Errc::unsupported_compression, "the client cannot read zstd");
+  }
+  return FetchPlan::Item{partition, Offset(wanted.fetch_offset), as_size(wanted.partition_max_bytes),
+                         LeaderEpoch(wanted.current_leader_epoch), LeaderEpoch(wanted.last_fetched_epoch)};
+}
+
+// `refusals` gets an element for each entry of the session: why it is not in the plan, if it is not.
+FetchPlan plan_for(Request& request, const FetchRequest& message, FetchSession& session,
+                   std::vector<std::optional<Errc>>& refusals) {
+  FetchPlan plan;
+  plan.max_bytes = as_size(std::min(message.max_bytes, request.config().fetch_max_bytes));
+  plan.min_bytes = std::min(as_size(message.min_bytes), plan.max_bytes);
+  plan.max_wait = io::Millis(std::min(message.max_wait_ms, kLongestWaitMs));
+  plan.items.reserve(session.entries().size());
+  refusals.reserve(session.entries().size());
+  for (const FetchSession::Entry& entry : session.entries()) {
+    if (const Result<FetchPlan::Item> item = item_for(request, message, entry)) {
+      plan.items.push_back(*item);
+      refusals.emplace_back();
+    } else {
+      plan.max_wait = {};
+      refusals.emplace_back(item.error().code);
+    }
+  }
+  return plan;
+}
+
+FetchResponse::Partition reply_for(int32_t index, FetchOutcome outcome, bool read_committed) {
+  FetchResponse::Partition reply{.partition_index = index, .high_watermark = -1};
+  if (outcome.error) {
+    reply.error_code = protocol::to_error_code(*outcome.error);
+    return reply;
+  }
+  reply.high_watermark = reply.last_stable_offset = outcome.high_watermark.value;
+  reply.log_start_offset = outcome.log_start_offset.value;
+  if (outcome.diverged)
+    reply.diverging_epoch = {outcome.diverged->epoch.value, outcome.diverged->end_offset.value};
+  if (read_committed) reply.aborted_transactions.emplace();
+  std::visit([&](auto& batches) { reply.records = std::move(batches); }, outcome.batches);
+  return reply;
+}
+
+// Lists each topic once, wherever its partitions stand in the session: some clients keep only the last.
+class TopicList {
+ public:
+  explicit TopicList(std::vector<FetchResponse::Topic>& topics) : topics_(topics) {}
+
+  void add(const FetchSession::Entry& entry, FetchResponse::Partition reply) {
+    const auto [found, fresh] = positions_.try_emplace({entry.topic_id, entry.topic}, topics_.size());
+    if (fresh) topics_.push_back({entry.topic, entry.topic_id});
+    topics_[found->second].partitions.push_back(std::move(reply));
+  }
+
+ private:
+  std::vector<FetchResponse::Topic>& topics_;
+  std::map<std::pair<TopicId, std::string_view>, size_t> positions_;
+};
+
+FetchResponse respond(const FetchRequest& message, FetchSession& session,
+                      const std::vector<std::optional<Errc>>& refusals, std::vector<FetchOutcome> outcomes) {
+  FetchResponse response{.session_id = session.id};
+  TopicList topics(response.responses);
+  const bool incremental = message.session_epoch > 0 && session.id != 0;
+  auto next_entry = session.entries().begin();
+  auto next_outcome = outcomes.begin();
+  for (const std::optional<Errc>& refusal : refusals) {
+    const auto entry = next_entry++;
+    FetchOutcome outcome = refusal ? FetchOutcome{refusal} : std::move(*next_outcome++);
+    const bool has_data = io::size_of(outcome.batches) > 0;
+    const bool urgent = outcome.error || outcome.diverged;
+    auto reply =
+        reply_for(entry->wanted.partition, std::move(outcome), message.isolation_level == kReadCommitted);
+    const bool moved = reply.high_watermark != entry->told_high_watermark ||
+                       reply.log_start_offset != entry->told_log_start_offset;
+    entry->told_high_watermark = reply.high_watermark;
+    entry->told_log_start_offset = reply.log_start_offset;
+    if (!incremental || has_data || urgent || moved) topics.add(*entry, std::move(reply));
+    if (has_data) session.move_to_back(entry);
+  }
+  return response;
+}
+
+io::Task<FetchResponse> handle_fetch(Request& request, FetchRequest message) {
+  Node& node = request.node();
+  std::shared_ptr<FetchSessions>& sessions = request.client.fetch_sessions;
+  if (!sessions) {
+    sessions = std::make_shared<FetchSessions>(node.runtime.random, node.fetch_sessions,
+                                               node.config.max_incremental_fetch_session_cache_slots);
+  }
+  const auto session = sessions->open(message, request.version >= kFirstVersionWithTopicIds);
+  if (!session) co_return FetchResponse{.error_code = session.error()};
+
+  std::vector<std::optional<Errc>> refusals;
+  FetchPlan plan = plan_for(request, message, **session, refusals);
+  note_sole_owner(request, plan.items);
+  std::vector<FetchOutcome> outcomes = co_await replication::fetch(node.replicas, std::move(plan));
+  co_return respond(message, **session, refusals, std::move(outcomes));
+}
+
+}  // namespace
+
+std::vector<Api> fetch_apis() { return {serve<FetchRequest, handle_fetch>()}; }
+
+}  // namespace millrace::broker

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "broker/api/request.h"
+
+// Finding the partitions that a data request names.
+namespace millrace::broker {
+
+// A topic as a request names it: by id from some version on, else by name.
+class NamedTopic {
+ public:
+  NamedTopic(const metadata::Image& image, std::string_view name) : topic_(image.find_topic(name)) {}
+  NamedTopic(const metadata::Image& image, std::string_view name, const TopicId& id, bool by_id)
+      : topic_(by_id ? image.find_topic(id) : image.find_topic(name)), by_id_(by_id) {}
+
+  // Only after partition() has succeeded.
+  const metadata::Topic& topic() const { return *topic_; }
+
+  Result<PartitionId> partition(int32_t index) const {
+    if (topic_ == nullptr)
+      return fail(by_id_ ? Errc::unknown_topic_id : Errc::unknown_topic, "no such topic");
+    if (topic_->find_partition(index) == nullptr) {
+      return fail(Errc::unknown_topic, "the topic has no partition {}", index);
+    }
+    return PartitionId{topic_->id, index};
+  }
+
+ private:
+  const metadata::Topic* topic_;
+  bool by_id_ = false;
+};
+
+// Tells the connection if one loop owns the partitions of all `items`, so that it can move there.
+template <typename Item>
+void note_sole_owner(Request& request, const std::vector<Item>& items) {
+  Shard* owner = nullptr;
+  for (const Item& item : items) {
+    Shard* next = &request.node().owner_of(item.partition);
+    if (owner != nullptr && next != owner) return;
+    owner = next;
+  }
+  request.client.sole_owner = owner;
+}
+
+}  // namespace millrace::broker

@@ -1,0 +1,159 @@
+#include "protocol/produce.h"
+
+#include "broker/api/partition_lookup.h"
+
+namespace millrace::broker {
+namespace {
+
+using protocol::ErrorCode;
+using protocol::ProduceRequest;
+using protocol::ProduceResponse;
+using replication::Acks;
+
+constexpr int16_t kFirstVersionWithZstd = 7;
+constexpr int16_t kFirstVersionWithTopicIds = 13;
+
+struct Append {
+  using Answer = Result<replication::Appended>;
+
+  PartitionId partition;
+  SharedBytes batch;
+  Acks acks;
+
+  io::Future<Answer> start(replication::Replicas& replicas) {
+    const auto found = replicas.find(partition);
+    return found ? (*found)->append(std::move(batch), acks) : io::ready<Answer>(fail(found.error()));
+  }
+};
+
+// One partition's part of the request, on its way through validation.
+struct Item {
+  PartitionId partition;
+  ProduceResponse::Partition* reply;
+  Result<SharedBytes> batch;
+  std::optional<io::Future<Result<SharedBytes>>> on_pool;
+};
+
+void refuse(ProduceResponse::Partition& reply, const Error& error) {
+  reply.error_code = protocol::to_error_code(error.code);
+  reply.error_message = error.message;
+}
+
+Result<SharedBytes> validate(SharedBytes batch, const records::ValidationRules& rules, int64_t now_ms) {
+  auto valid = records::validate_produced(std::move(batch), rules, now_ms);
+  if (valid && (records::BatchView(valid->view()).attributes() & records::attribute::kTransactional) != 0) {
+    return fail(Errc::invalid_txn_state, "transactions are not served");
+  }
+  return valid;
+}
+
+Result<Item> admit(Request& request, int16_t acks, const NamedTopic& named,
+                   const ProduceRequest::Partition& data) {
+  MILLRACE_TRY_VALUE(partition, named.partition(data.index));
+  if (acks < -1 || acks > 1) return fail(Errc::invalid_acks, "acks is {}, and must be 0, 1 or -1", acks);
+  if (metadata::is_internal_topic(named.topic().name)) {
+    return fail(Errc::invalid_topic, "{} is written by brokers alone", named.topic().name);
+  }
+  records::ValidationRules rules = request.shard.rules_of(named.topic());
+  rules.allow_zstd = request.version >= kFirstVersionWithZstd;
+  SharedBytes batch = request.frame.slice(std::get<ByteView>(data.records));
+  io::Runtime& runtime = request.node().runtime;
+  const int64_t now_ms = runtime.clock.wall_ms();
+  if (!records::is_heavy(batch.view(), rules))
+    return Item{partition, nullptr, validate(std::move(batch), rules, now_ms)};
+  return Item{.partition = partition,
+              .on_pool = io::run_on(runtime.pool, [batch = std::move(batch), rules, now_ms] {
+                return validate(batch, rules, now_ms);
+              })};
+}
+
+// Gives `response` an entry for everything asked, and returns the items that may yet be appended.
+std::vector<Item> admit_all(Request& request, ProduceRequest& message, ProduceResponse& response) {
+  std::vector<Item> items;
+  response.responses.reserve(message.topic_data.size());
+  for (ProduceRequest::Topic& topic : message.topic_data) {
+    const NamedTopic named(*request.shard.image(), topic.name, topic.topic_id,
+                           request.version >= kFirstVersionWithTopicIds);
+    auto& replies =
+        response.responses.emplace_back(std::move(topic.name), topic.topic_id).partition_responses;
+    replies.reserve(topic.partition_data.size());
+    for (const ProduceRequest::Partition& data : topic.partition_data) {
+      ProduceResponse::Partition& reply = replies.emplace_back(data.index, ErrorCode::none, -1);
+      if (Result<Item> item = admit(request, message.acks, named, data)) {
+        items.emplace_back(std::move(*item)).reply = &reply;
+      } else {
+        refuse(reply, item.error());
+      }
+    }
+  }
+  return items;
+}
+
+// Refuses the items whose batches were not valid and drops them; the rest give up their batches.
+std::vector<Append> take_appends(std::vector<Item>& items, Acks acks) {
+  std::erase_if(items, [](const Item& item) {
+    if (!item.batch) refuse(*item.reply, item.batch.error());
+    return !item.batch;
+  });
+  std::vector<Append> appends;
+  appends.reserve(items.size());
+  for (Item& item : items) appends.push_back({item.partition, std::move(*item.batch), acks});
+  return appends;
+}
+
+// With acks=0, only a closed connection can tell the client to look at its metadata again.
+void answer_with_silence(Request& request, const ProduceResponse& response) {
+  request.silent = true;
+  for (const ProduceResponse::Topic& topic : response.responses) {
+    for (const ProduceResponse::Partition& reply : topic.partition_responses) {
+      if (reply.error_message)
+        request.close_because = "a Produce with acks=0 failed: " + *reply.error_message;
+    }
+  }
+}
+
+io::Task<ProduceResponse> handle_produce(Request& request, ProduceRequest message) {
+  ProduceResponse response;
+  std::vector<Item> items = admit_all(request, message, response);
+  note_sole_owner(request, items);
+
+  // A request that is held up holds up the next, so that one connection's batches append in order.
+  const auto earlier = std::exchange(request.client.produce_turn, std::nullopt);
+  std::optional<io::Promise<io::Done>> turn;
+  if ((earlier && !earlier->ready()) ||
+      std::ranges::any_of(items, [](const Item& item) { return item.on_pool.has_value(); })) {
+    request.client.produce_turn = turn.emplace().future();
+    for (Item& item : items) {
+      if (item.on_pool) item.batch = co_await *item.on_pool;
+    }
+    if (earlier) co_await *earlier;
+  }
+  replication::Scatter<Append> appends(request.node().replicas, take_appends(items, Acks{message.acks}));
+  if (turn) turn->set({});
+
+  const std::vector<Append::Answer> answers = co_await appends.gather();
+  for (size_t i = 0; i < items.size(); ++i) {
+    ProduceResponse::Partition& reply = *items[i].reply;
+    if (!answers[i]) {
+      refuse(reply, answers[i].error());
+      continue;
+    }
+    reply.base_offset = answers[i]->base_offset.value;
+    reply.log_append_time_ms = answers[i]->log_append_time;
+    reply.log_start_offset = answers[i]->log_start_offset.value;
+  }
+  if (message.acks == 0) answer_with_silence(request, response);
+  co_return response;
+}
+
+}  // namespace
+
+std::vector<Api> produce_apis() {
+  Api api = serve<ProduceRequest, handle_produce>();
+  api.overlaps = true;
+  // librdkafka before 2.11.1 compresses only if version 0 is advertised, though it never sends it.
+  api.advertised_min_version = 0;
+  return {api};
+}
+
+}  // namespace millrace::broker

@@ -1,0 +1,58 @@
+#include "broker/api/versions.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "broker/api/request.h"
+#include "protocol/api_versions.h"
+
+namespace millrace::broker {
+namespace {
+
+using protocol::ApiVersionsRequest;
+using protocol::ApiVersionsResponse;
+using protocol::ErrorCode;
+
+ApiVersionsResponse::ApiVersion range_of(const Api& api) {
+  return {std::to_underlying(api.key), api.advertised_min_version.value_or(api.min_version), api.max_version};
+}
+
+bool is_software_label(std::string_view text) {
+  const auto alphanumeric = [](unsigned char letter) { return std::isalnum(letter) != 0; };
+  return !text.empty() && alphanumeric(text.front()) && alphanumeric(text.back()) &&
+         std::ranges::all_of(
+             text, [&](char letter) { return alphanumeric(letter) || letter == '-' || letter == '.'; });
+}
+
+ErrorCode check(const Request& request, const ApiVersionsRequest& message) {
+  if (request.version >= 3 && !(is_software_label(message.client_software_name) &&
+                                is_software_label(message.client_software_version))) {
+    return ErrorCode::invalid_request;
+  }
+  // A client may say whom it meant to reach, in case the address has passed to another broker.
+  if (message.cluster_id.has_value() != (message.node_id != -1)) return ErrorCode::invalid_request;
+  if (message.cluster_id && (message.cluster_id != request.image()->cluster_id() ||
+                             message.node_id != request.config().node_id.value)) {
+    return ErrorCode::rebootstrap_required;
+  }
+  return ErrorCode::none;
+}
+
+io::Task<ApiVersionsResponse> handle_api_versions(Request& request, ApiVersionsRequest message) {
+  ApiVersionsResponse response{.error_code = check(request, message)};
+  if (response.error_code == ErrorCode::none) {
+    for (const Api& api : served_apis()) response.api_keys.push_back(range_of(api));
+  }
+  co_return response;
+}
+
+}  // namespace
+
+io::Outgoing refuse_api_versions(int32_t correlation_id) {
+  const ApiVersionsResponse response{ErrorCode::unsupported_version, {range_of(versions_apis().front())}};
+  return protocol::frame_response(correlation_id, response, 0);
+}
+
+std::vector<Api> versions_apis() { return {serve<ApiVersionsRequest, handle_api_versions>()}; }
+
+}  // namespace millrace::broker

@@ -1,0 +1,158 @@
+#include "broker/connection.h"
+
+#include "base/log.h"
+#include "broker/api/versions.h"
+#include "broker/connections.h"
+
+namespace millrace::broker {
+namespace {
+
+constexpr size_t kMaxRequestsInFlight = 256;
+constexpr size_t kMaxBytesInFlight = 4 * 1024 * 1024;
+constexpr int kRequestsPerTurn = 256;
+
+// Moving costs two system calls, and saves two wake-ups on every later request.
+constexpr int kStreakToMove = 16;
+
+}  // namespace
+
+Connection::Connection(std::unique_ptr<io::Stream> stream, std::string listener, size_t max_request_size)
+    : stream_(std::move(stream)),
+      client_{std::move(listener), stream_->local_address(), stream_->peer_address()},
+      reader_({max_request_size, "socket.request.max.bytes"}) {}
+
+void Connection::attach(Connections& home, uint64_t arrival) {
+  arrival_ = arrival;
+  home_ = &home;
+  streak_ = 0;
+  stream_->watch([this] { pump(); });
+  pump_soon();
+}
+
+int Connection::count_idle_sweep() { return exchanges_.empty() ? ++idle_sweeps_ : 0; }
+
+void Connection::close() {
+  if (home_ == nullptr) return;
+  stream_->unwatch();
+  handlers_.cancel();
+  std::exchange(home_, nullptr)->release(arrival_, nullptr);
+}
+
+void Connection::pump_soon() {
+  if (std::exchange(pump_due_, true)) return;
+  io::Loop::current()->post([weak = weak_from_this()] {
+    if (const auto self = weak.lock()) {
+      self->pump_due_ = false;
+      self->pump();
+    }
+  });
+}
+
+void Connection::pump() {
+  if (home_ == nullptr) return;
+  idle_sweeps_ = 0;
+  for (int started = 0;; ++started) {
+    if (const Result<> sent = send_replies(); !sent) {
+      end_because(sent.error());
+      return close();
+    }
+    if (streak_ >= kStreakToMove && exchanges_.empty() && sending_.empty() && !pump_due_) {
+      stream_->unwatch();
+      reader_.detach();
+      client_.produce_turn.reset();
+      return std::exchange(home_, nullptr)->release(arrival_, favourite_);
+    }
+    if (started == kRequestsPerTurn) return pump_soon();
+    const Result<bool> progress = start_next();
+    if (!progress) end_because(progress.error());
+    if (!progress || !*progress) break;
+  }
+  // What arrived whole is served even if the peer has gone: acks=0 producers do not wait.
+  if (input_ended_ && exchanges_.empty() && sending_.empty()) return close();
+  if (barrier_ || !sending_.empty()) reader_.detach();
+}
+
+Result<> Connection::send_replies() {
+  std::optional<std::string> fatal;
+  while (!fatal && !exchanges_.empty() && exchanges_.front().reply) {
+    Exchange& exchange = exchanges_.front();
+    fatal = std::move(exchange.request.close_because);
+    if (!exchange.reply->bytes.empty()) sending_.push(std::move(*exchange.reply));
+    bytes_in_flight_ -= exchange.request_size;
+    barrier_ = false;
+    exchanges_.pop_front();
+  }
+  if (!sending_.empty()) MILLRACE_TRY(sending_.flush(*stream_));
+  if (fatal) return fail(Errc::malformed, "{}", *fatal);
+  return {};
+}
+
+bool Connection::has_room() const {
+  return !barrier_ && sending_.empty() && exchanges_.size() < kMaxRequestsInFlight &&
+         bytes_in_flight_ < kMaxBytesInFlight;
+}
+
+Result<bool> Connection::start_next() {
+  if (input_ended_ || !has_room()) return false;
+  if (held_.empty()) {
+    MILLRACE_TRY_VALUE(frame, reader_.next(*stream_, home_->receive_buffer()));
+    if (frame.empty()) return false;
+    held_ = std::move(frame);
+  }
+  MILLRACE_TRY_VALUE(prefix, protocol::peek_request(held_.view()));
+  const auto key = std::to_underlying(prefix.api_key);
+  const Api* api = find_api(key);
+  if (api == nullptr) {
+    return fail(Errc::unsupported, "it asked for API {} ({}), which is not served", key,
+                name(prefix.api_key));
+  }
+  if (!api->overlaps && !exchanges_.empty()) return false;
+  MILLRACE_TRY(start(*api, prefix, std::exchange(held_, {})));
+  return true;
+}
+
+Result<> Connection::start(const Api& api, const protocol::RequestPrefix& prefix, SharedBytes frame) {
+  if (prefix.version < api.min_version || prefix.version > api.max_version) {
+    if (api.key != protocol::ApiKey::api_versions) {
+      return fail(Errc::unsupported, "it sent {} version {}, and versions {} to {} are served", name(api.key),
+                  prefix.version, api.min_version, api.max_version);
+    }
+    sending_.push(refuse_api_versions(prefix.correlation_id));
+    return {};
+  }
+  protocol::Reader reader(frame.view());
+  MILLRACE_TRY_VALUE(header,
+                     protocol::parse_request_header(reader, prefix.version >= api.first_flexible_version));
+  Exchange& exchange =
+      exchanges_.emplace_back(Request{home_->shard(), client_, prefix.version, prefix.correlation_id,
+                                      std::move(header.client_id).value_or("")},
+                              frame.size());
+  bytes_in_flight_ += frame.size();
+  barrier_ = !api.overlaps;
+  if (api.overlaps) exchange.request.frame = std::move(frame);
+  // The body is decoded before spawn() returns.
+  handlers_.spawn(run(api, exchange, reader.rest()));
+  note_owner();
+  return {};
+}
+
+io::Task<> Connection::run(const Api& api, Exchange& exchange, ByteView body) {
+  exchange.reply = co_await api.run(exchange.request, body);
+  exchange.request.frame = {};
+  pump_soon();
+}
+
+void Connection::note_owner() {
+  Shard* owner = std::exchange(client_.sole_owner, nullptr);
+  streak_ = owner != nullptr && owner == favourite_ && owner != &home_->shard() ? streak_ + 1 : 0;
+  favourite_ = owner;
+}
+
+void Connection::end_because(const Error& error) {
+  if (!input_ended_ && error.code != Errc::connection_closed) {
+    log::warn("closing the connection from {}: {}", client_.peer.to_string(), error.message);
+  }
+  input_ended_ = true;
+}
+
+}  // namespace millrace::broker

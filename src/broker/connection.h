@@ -1,0 +1,66 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <optional>
+
+#include "broker/api/request.h"
+#include "protocol/frame_reader.h"
+#include "protocol/send_queue.h"
+
+namespace millrace::broker {
+
+class Connections;
+
+// One client's socket: reads its requests, runs their handlers and sends the replies in order. Consecutive
+// Produce requests overlap; any other runs alone. Nothing is read while replies cannot be sent.
+class Connection : public std::enable_shared_from_this<Connection> {
+ public:
+  Connection(std::unique_ptr<io::Stream> stream, std::string listener, size_t max_request_size);
+
+  // Starts, or goes on, serving on the current loop.
+  void attach(Connections& home, uint64_t arrival);
+  // Counts one more sweep, and returns how many have passed since it last did anything.
+  int count_idle_sweep();
+  // Stops serving, and asks its home to drop it.
+  void close();
+
+ private:
+  struct Exchange {
+    Request request;
+    size_t request_size = 0;
+    std::optional<io::Outgoing> reply;
+  };
+
+  void pump();
+  void pump_soon();
+  Result<> send_replies();
+  Result<bool> start_next();
+  Result<> start(const Api& api, const protocol::RequestPrefix& prefix, SharedBytes frame);
+  io::Task<> run(const Api& api, Exchange& exchange, ByteView body);
+  bool has_room() const;
+  void note_owner();
+  void end_because(const Error& error);
+
+  const std::unique_ptr<io::Stream> stream_;
+  Connections* home_ = nullptr;  // Null once closed, and while it moves.
+  uint64_t arrival_ = 0;         // Its number there.
+  Client client_;
+  protocol::FrameReader reader_;
+  protocol::SendQueue sending_;
+
+  std::list<Exchange> exchanges_;  // Oldest first.
+  size_t bytes_in_flight_ = 0;
+  bool barrier_ = false;
+  SharedBytes held_;  // A request that waits for those before it to be answered.
+  bool input_ended_ = false;
+  bool pump_due_ = false;
+  int idle_sweeps_ = 0;
+
+  Shard* favourite_ = nullptr;  // The loop that owned all that the last `streak_` requests touched.
+  int streak_ = 0;
+
+  io::Scope handlers_;
+};
+
+}  // namespace millrace::broker

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "broker/shard.h"
+#include "protocol/frame_reader.h"
+
+namespace millrace::broker {
+
+class Connection;
+
+// The connections of one loop. Made, used and destroyed there.
+class Connections {
+ public:
+  // `all` has each loop's, by loop index.
+  Connections(Shard& shard, const std::vector<std::unique_ptr<Connections>>& all);
+
+  Shard& shard() const { return shard_; }
+  protocol::ReceiveBuffer& receive_buffer() { return receive_buffer_; }
+
+  void adopt(std::shared_ptr<Connection> connection);
+  // Drops a connection, or hands it to the loop of `next`, once its own calls have returned.
+  void release(uint64_t arrival, Shard* next);
+  // And any that come later.
+  void close_all();
+
+ private:
+  void sweep_idle();
+
+  Shard& shard_;
+  const std::vector<std::unique_ptr<Connections>>& all_;
+  protocol::ReceiveBuffer receive_buffer_;
+  std::map<uint64_t, std::shared_ptr<Connection>> open_;  // In order of arrival.
+  uint64_t arrivals_ = 0;
+  bool closed_ = false;
+  io::Timer idle_timer_;
+};
+
+}  // namespace millrace::broker

@@ -1,0 +1,103 @@
+#include "io/real/process.h"
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstdlib>
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "io/files.h"
+#include "io/real/descriptor.h"
+
+namespace millrace::io {
+namespace {
+
+sigset_t stop_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGTERM);
+  sigaddset(&signals, SIGINT);
+  return signals;
+}
+
+// The tightest cgroup v2 quota from this process's group up, in whole CPUs.
+size_t within_cpu_quota(size_t cpus) {
+  constexpr size_t kSmallFile = 64 * 1024;
+  const std::string groups = "\n" + read_text("/proc/self/cgroup", kSmallFile).value_or("");
+  const size_t line = groups.find("\n0::/");
+  if (line == std::string::npos) return cpus;
+  std::string group = groups.substr(line + 4, groups.find('\n', line + 1) - line - 4);
+  for (;; group = parent_of(group)) {
+    const std::string limit = read_text("/sys/fs/cgroup" + group + "/cpu.max", kSmallFile).value_or("");
+    char* rest = nullptr;
+    const size_t quota = std::strtoull(limit.c_str(), &rest, 10);
+    const size_t period = std::strtoull(rest, nullptr, 10);
+    if (quota > 0 && period > 0) cpus = std::min(cpus, (quota + period - 1) / period);
+    if (group == "/") return cpus;
+  }
+}
+
+}  // namespace
+
+void prepare_server_process() {
+  const sigset_t signals = stop_signals();
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);  // sendfile has no MSG_NOSIGNAL.
+  std::signal(SIGXFSZ, SIG_IGN);
+
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+
+  // Reuse the buffers of megabyte requests: faulting in fresh pages costs more than filling them.
+  mallopt(M_MMAP_THRESHOLD, 4 << 20);
+  mallopt(M_TRIM_THRESHOLD, 16 << 20);
+}
+
+const char* wait_for_stop_signal() {
+  const sigset_t signals = stop_signals();
+  int number = 0;
+  sigwait(&signals, &number);
+  pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+  return number == SIGTERM ? "SIGTERM" : "SIGINT";
+}
+
+size_t usable_cpus() {
+  cpu_set_t allowed;
+  const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
+  return within_cpu_quota(static_cast<size_t>(known ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN)));
+}
+
+size_t descriptor_limit() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur;
+}
+
+std::vector<std::string> environment() {
+  std::vector<std::string> variables;
+  for (char** entry = environ; *entry != nullptr; ++entry) variables.emplace_back(*entry);
+  return variables;
+}
+
+Result<std::string> read_text(const std::string& path, size_t max_size) {
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) return system_error("open", path);
+  std::string text;
+  std::array<char, 4096> chunk;
+  while (const ssize_t count = ::read(file.get(), chunk.data(), chunk.size())) {
+    if (count < 0) return system_error("read", path);
+    text.append(chunk.data(), static_cast<size_t>(count));
+    if (text.size() > max_size)
+      return fail(Errc::invalid_config, "{} is larger than {} bytes", path, max_size);
+  }
+  return text;
+}
+
+}  // namespace millrace::io

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+
+// What the process knows of, and sets about, itself.
+namespace millrace::io {
+
+// For a server, before any thread starts: holds back the stop signals, raises the descriptor limit
+// and tunes the allocator.
+void prepare_server_process();
+
+// Blocks until SIGTERM or SIGINT, and names it. A second one ends the process at once.
+const char* wait_for_stop_signal();
+
+// The affinity mask, or the control group's quota if that is less.
+size_t usable_cpus();
+size_t descriptor_limit();
+
+// Each is "NAME=value".
+std::vector<std::string> environment();
+
+// Also reads pipes and files that report no size.
+Result<std::string> read_text(const std::string& path, size_t max_size);
+
+}  // namespace millrace::io

@@ -1,0 +1,99 @@
+#include "io/real/real_runtime.h"
+
+#include <algorithm>
+#include <deque>
+#include <future>
+#include <thread>
+
+#include <pthread.h>
+#include <sys/random.h>
+
+#include "io/real/epoll_loop.h"
+#include "io/real/posix_disk.h"
+#include "io/real/tcp_network.h"
+#include "io/real/thread_pool.h"
+
+namespace millrace::io {
+namespace {
+
+class SystemClock final : public Clock {
+ public:
+  Instant now() const override { return std::chrono::steady_clock::now(); }
+  int64_t wall_ms() const override {
+    return std::chrono::duration_cast<Millis>(std::chrono::system_clock::now().time_since_epoch()).count();
+  }
+};
+
+class SystemRandom final : public Random {
+ public:
+  uint64_t next() override {
+    uint64_t value = 0;
+    MILLRACE_CHECK(getrandom(&value, sizeof value, 0) == sizeof value);
+    return value;
+  }
+};
+
+// Pool threads mostly wait for the disk, so there are more of them than cores.
+size_t pool_size(size_t loop_count) { return std::max<size_t>(8, 2 * loop_count); }
+
+// The scope may end only after this frame has, so the signal is posted.
+Task<> run_then_signal(Task<> task, std::promise<void> finished) {
+  co_await task;
+  Loop::current()->post([finished = std::move(finished)]() mutable { finished.set_value(); });
+}
+
+}  // namespace
+
+struct RealRuntime::Parts {
+  explicit Parts(size_t loop_count) : pool(pool_size(loop_count)), loops(loop_count) {}
+
+  SystemClock clock;
+  SystemRandom random;
+  PosixDisk disk;
+  ThreadPool pool;
+  TcpNetwork network{pool};
+  EpollLoop control;
+  std::deque<EpollLoop> loops;
+  Runtime runtime{clock, random, disk, network, pool, control, {}};
+  std::vector<std::pair<EpollLoop*, std::thread>> threads;
+
+  void start(EpollLoop& loop, std::string name) {
+    threads.emplace_back(&loop, [&loop, name = std::move(name)] {
+      pthread_setname_np(pthread_self(), name.c_str());
+      loop.run();
+    });
+  }
+};
+
+RealRuntime::RealRuntime(size_t loop_count) : parts_(std::make_unique<Parts>(loop_count)) {
+  parts_->start(parts_->control, "control");
+  for (EpollLoop& loop : parts_->loops) {
+    parts_->start(loop, fmt::format("loop-{}", parts_->runtime.loops.size()));
+    parts_->runtime.loops.push_back(&loop);
+  }
+}
+
+RealRuntime::~RealRuntime() {
+  parts_->pool.stop();
+  for (auto& [loop, thread] : parts_->threads) {
+    loop->stop();
+    thread.join();
+  }
+  // Destroying one piece of work may post another.
+  for (bool dropped = true; dropped;) {
+    dropped = parts_->pool.drop_pending();
+    for (auto& [loop, thread] : parts_->threads) dropped = loop->drop_pending() || dropped;
+  }
+}
+
+Runtime& RealRuntime::get() { return parts_->runtime; }
+
+void RealRuntime::block_on(Loop& loop, Task<> task) {
+  Scope scope;
+  std::promise<void> finished;
+  const std::future<void> waiter = finished.get_future();
+  loop.post([&] { scope.spawn(run_then_signal(std::move(task), std::move(finished))); });
+  waiter.wait();
+}
+
+}  // namespace millrace::io

@@ -1,0 +1,224 @@
+#include "replication/fetch.h"
+
+#include <algorithm>
+
+namespace millrace::replication {
+namespace {
+
+// What one loop found for its share of the items.
+struct Reading {
+  std::vector<FetchOutcome> outcomes;
+  size_t available = 0;  // Bytes that count toward min_bytes; a read stops short at a segment's end.
+  bool urgent = false;   // Something that the reader must hear at once.
+};
+
+// Collects the newest reading of each share. Lives on the loop that asked.
+class Collector {
+ public:
+  Collector(size_t shares, size_t min_bytes) : readings_(shares), min_bytes_(min_bytes) {}
+
+  io::Future<io::Done> finished() const { return promise_.future(); }
+  Reading& reading(size_t share) { return *readings_[share]; }
+
+  void receive(size_t share, Reading reading) {
+    if (finished_) return;
+    readings_[share] = std::move(reading);
+    finish_if_ready();
+  }
+
+  void expire() {
+    min_bytes_ = 0;
+    if (!finished_) finish_if_ready();
+  }
+
+ private:
+  void finish_if_ready() {
+    size_t available = 0;
+    bool urgent = false;
+    for (const std::optional<Reading>& reading : readings_) {
+      if (!reading) return;
+      available += reading->available;
+      urgent = urgent || reading->urgent;
+    }
+    finished_ = urgent || available >= min_bytes_;
+    if (finished_) promise_.set({});
+  }
+
+  std::vector<std::optional<Reading>> readings_;
+  size_t min_bytes_;
+  bool finished_ = false;
+  io::Promise<io::Done> promise_;
+};
+
+// The items of one loop. It reads them there, and again after each change, for as long as the asking loop
+// holds it; so a long poll ends with data in hand and no hop to call it off. Either loop may free it.
+class Share final : public Watcher, public std::enable_shared_from_this<Share> {
+ public:
+  Share(Replicas& replicas, const FetchPlan& plan, size_t index, std::weak_ptr<Collector> collector)
+      : replicas_(replicas),
+        max_bytes_(plan.max_bytes),
+        min_bytes_(plan.max_wait > io::Duration::zero() ? plan.min_bytes : 0),
+        index_(index),
+        collector_(std::move(collector)) {}
+
+  void add(const FetchPlan::Item& item) { items_.push_back(item); }
+
+  void start() {
+    if (&replicas_.loop() == home_) return read_now();
+    read_soon();
+  }
+
+  void on_change() override {
+    if (!std::exchange(changed_, true) && !reading_) read_soon();
+  }
+
+ private:
+  void read_now() { replicas_.scope().spawn(read(shared_from_this())); }
+
+  void read_soon() {
+    replicas_.loop().post([weak = weak_from_this()] {
+      if (const auto self = weak.lock()) self->read_now();
+    });
+  }
+
+  io::Task<> read(std::shared_ptr<Share> /*keep_alive*/) {
+    reading_ = true;
+    changed_ = false;
+    watched_at_.resize(items_.size());
+    Reading reading{std::vector<FetchOutcome>(items_.size())};
+    size_t taken = 0;
+    for (size_t i = 0; i < items_.size(); ++i) {
+      const FetchPlan::Item& item = items_[i];
+      FetchOutcome& outcome = reading.outcomes[i];
+      Partition* partition = inspect(item, outcome);
+      if (partition != nullptr) {
+        const size_t room = std::min(item.max_bytes, max_bytes_ - std::min(taken, max_bytes_));
+        const size_t waiting = partition->log().bytes_between(item.offset, outcome.high_watermark);
+        if (waiting == 0 || min_bytes_ > 1) watch(i, *partition);
+        auto fetched = partition->try_read(item.offset, room, taken == 0);
+        if (fetched && !*fetched) fetched = co_await partition->read(item.offset, room, taken == 0);
+        keep(std::move(fetched), outcome);
+        taken += io::size_of(outcome.batches);
+        reading.available += std::max(io::size_of(outcome.batches), std::min(waiting, item.max_bytes));
+      }
+      reading.urgent = reading.urgent || outcome.error || outcome.diverged;
+    }
+    const bool enough = reading.urgent || reading.available >= min_bytes_;
+    deliver(std::move(reading));
+    // Left set, this keeps later changes from starting a read that nobody needs.
+    reading_ = enough;
+    if (changed_ && !enough) read_soon();
+  }
+
+  // Fills in all but the batches. Null if there is nothing to read.
+  Partition* inspect(const FetchPlan::Item& item, FetchOutcome& outcome) const {
+    const Result<Partition*> found = replicas_.find(item.partition, item.current_leader_epoch);
+    if (!found) {
+      outcome.error = found.error().code;
+      return nullptr;
+    }
+    Partition& partition = **found;
+    outcome.leader_epoch = partition.leader_epoch();
+    outcome.high_watermark = partition.high_watermark();
+    outcome.log_start_offset = partition.start_offset();
+    if (!item.last_fetched_epoch.valid()) return &partition;
+    const storage::EpochEnd end = partition.log().end_of_epoch(item.last_fetched_epoch);
+    if (!end.epoch.valid() || item.offset < partition.start_offset()) {
+      outcome.error = Errc::offset_out_of_range;
+    } else if (end.epoch < item.last_fetched_epoch || end.end_offset < item.offset) {
+      outcome.diverged = end;
+    }
+    return outcome.error || outcome.diverged ? nullptr : &partition;
+  }
+
+  // A partition forgets its watchers when its high watermark moves, and only then.
+  void watch(size_t item, Partition& partition) {
+    if (min_bytes_ == 0 || watched_at_[item] == partition.high_watermark()) return;
+    watched_at_[item] = partition.high_watermark();
+    partition.watch(weak_from_this());
+  }
+
+  static void keep(Result<std::optional<storage::Fetched>> fetched, FetchOutcome& outcome) {
+    if (!fetched) {
+      outcome.error = fetched.error().code;
+      return;
+    }
+    outcome.batches = std::move((*fetched)->batches);
+  }
+
+  void deliver(Reading reading) {
+    auto hand_over = [collector = collector_, index = index_, reading = std::move(reading)]() mutable {
+      if (const auto alive = collector.lock()) alive->receive(index, std::move(reading));
+    };
+    if (home_ == io::Loop::current()) return hand_over();
+    home_->post(std::move(hand_over));
+  }
+
+  Replicas& replicas_;
+  io::Loop* const home_ = io::Loop::current();
+  const size_t max_bytes_;
+  const size_t min_bytes_;
+  const size_t index_;
+  const std::weak_ptr<Collector> collector_;
+  std::vector<FetchPlan::Item> items_;
+
+  // These belong to the partitions' loop.
+  std::vector<Offset> watched_at_;
+  bool reading_ = false;
+  bool changed_ = false;
+};
+
+// Each loop read as if it were alone, so the limits are applied again over them all.
+void hold_to_limits(const FetchPlan& plan, std::vector<FetchOutcome>& outcomes) {
+  size_t taken = 0;
+  for (size_t i = 0; i < outcomes.size(); ++i) {
+    const size_t size = io::size_of(outcomes[i].batches);
+    if (taken > 0 && (size > plan.items[i].max_bytes || taken + size > plan.max_bytes)) {
+      outcomes[i].batches = SharedBytes();
+    } else {
+      taken += size;
+    }
+  }
+}
+
+}  // namespace
+
+io::Task<std::vector<FetchOutcome>> fetch(AllReplicas all, FetchPlan plan) {
+  std::vector<FetchOutcome> outcomes;
+  if (plan.items.empty()) co_return outcomes;
+
+  constexpr size_t kNone = SIZE_MAX;
+  std::vector<size_t> share_of_loop(all.size(), kNone);
+  size_t share_count = 0;
+  for (const FetchPlan::Item& item : plan.items) {
+    size_t& share = share_of_loop[loop_index_of(item.partition, all.size())];
+    if (share == kNone) share = share_count++;
+  }
+
+  const bool waits = plan.max_wait > io::Duration::zero();
+  const auto collector = std::make_shared<Collector>(share_count, waits ? plan.min_bytes : 0);
+  const io::Future<io::Done> finished = collector->finished();
+  std::vector<std::shared_ptr<Share>> shares(share_count);
+  for (const FetchPlan::Item& item : plan.items) {
+    const size_t loop = loop_index_of(item.partition, all.size());
+    std::shared_ptr<Share>& share = shares[share_of_loop[loop]];
+    if (!share) share = std::make_shared<Share>(*all[loop], plan, share_of_loop[loop], collector);
+    share->add(item);
+  }
+  for (const std::shared_ptr<Share>& share : shares) share->start();
+
+  io::Timer deadline;
+  if (waits && !finished.ready()) deadline.start(plan.max_wait, [&] { collector->expire(); });
+  co_await finished;
+
+  outcomes.reserve(plan.items.size());
+  std::vector<size_t> taken(share_count);
+  for (const FetchPlan::Item& item : plan.items) {
+    const size_t share = share_of_loop[loop_index_of(item.partition, all.size())];
+    outcomes.push_back(std::move(collector->reading(share).outcomes[taken[share]++]));
+  }
+  hold_to_limits(plan, outcomes);
+  co_return outcomes;
+}
+
+}  // namespace millrace::replication

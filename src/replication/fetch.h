@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "replication/scatter.h"
+
+namespace millrace::replication {
+
+struct FetchPlan {
+  struct Item {
+    PartitionId partition;
+    Offset offset;
+    size_t max_bytes = 0;
+    LeaderEpoch current_leader_epoch;
+    LeaderEpoch last_fetched_epoch;
+  };
+
+  std::vector<Item> items;  // Earlier ones have first call on `max_bytes`.
+  size_t max_bytes = 0;
+  size_t min_bytes = 0;
+  io::Duration max_wait{};
+};
+
+struct FetchOutcome {
+  std::optional<Errc> error;
+  LeaderEpoch leader_epoch;
+  Offset high_watermark;
+  Offset log_start_offset;
+  std::optional<storage::EpochEnd> diverged;  // The reader's log forks from this one at or before here.
+  io::Payload batches;
+};
+
+// Reads the items on their loops, and waits there until they hold `min_bytes`, one has an error, or
+// `max_wait` is over. The first batch found is returned whole even past the limits. One outcome an item.
+io::Task<std::vector<FetchOutcome>> fetch(AllReplicas all, FetchPlan plan);
+
+}  // namespace millrace::replication
