@@ -55,6 +55,13 @@ struct BrokerConfig {
   int32_t group_initial_rebalance_delay_ms{};
   int32_t group_max_size{};
 
+  std::string inter_broker_listener_name;  // One of `listeners`.
+  int64_t replica_lag_time_max_ms{};
+  int32_t replica_fetch_wait_max_ms{};
+  int32_t replica_fetch_max_bytes{};
+  int32_t replica_fetch_response_max_bytes{};
+  bool rack_aware_reads{};  // replica.selector.class
+
   int32_t num_loops{};        // 0: one for each CPU that the process may use.
   int64_t log_cache_bytes{};  // -1: left to the kernel.
   log::Level logging_level{};

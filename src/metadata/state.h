@@ -65,6 +65,8 @@ struct Partition {
   BrokerId leader;  // Not valid while there is none.
   LeaderEpoch leader_epoch;
   PartitionEpoch partition_epoch;  // Rises with every change.
+  // What leader and controller both go by: min.insync.replicas, capped by what the replicas can give.
+  int16_t min_isr = 1;
 
   bool operator==(const Partition&) const = default;
 };
