@@ -38,7 +38,8 @@ class Log {
   // holds until the next write_staged() succeeds.
   Result<Staged> stage(SharedBytes batch, LeaderEpoch epoch);
   bool has_staged() const;
-  // Writes and publishes all that is staged, or none of it. The log survives Errc::no_space alone.
+  // Writes and publishes all that is staged, or none of it. The log survives a full disk and a file
+  // that would not open; after any other error failure() is set.
   Result<> write_staged();
 
   // Makes all that was written so far durable, and the current epoch. Callers share the work.

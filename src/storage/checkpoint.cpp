@@ -1,0 +1,81 @@
+#include "storage/checkpoint.h"
+
+#include <algorithm>
+
+#include "io/files.h"
+#include "storage/file_names.h"
+
+namespace millrace::storage {
+namespace {
+
+constexpr std::string_view kKind = "MRCP";
+constexpr int16_t kVersion = 1;
+
+// The one list of a segment's stored fields, for both directions.
+template <typename Summary, typename Visit>
+void visit_fields(Summary& segment, IndexStamp& offsets, IndexStamp& times, Visit visit) {
+  visit(segment.base.value, segment.end.value, segment.size, segment.index_interval, segment.first_timestamp,
+        segment.max_timestamp, segment.max_timestamp_offset.value, segment.first_append_ms,
+        segment.last_append_ms, segment.last_indexed_position, segment.last_indexed_timestamp, offsets.size,
+        offsets.crc, times.size, times.crc);
+}
+
+void decode_segments(FieldReader& in, LogContents& contents) {
+  for (uint32_t left = in.read_count(); left > 0; --left) {
+    SegmentSummary summary;
+    IndexStamp offsets;
+    IndexStamp times;
+    visit_fields(summary, offsets, times, [&](auto&... fields) { in.read_all(fields...); });
+    const bool first = contents.segments.empty();
+    in.require(summary.base.valid() && summary.end >= summary.base && summary.size <= kMaxSegmentSpan &&
+               summary.empty() == (summary.end == summary.base) && (left == 1 || !summary.empty()) &&
+               offsets.size <= summary.size && times.size <= summary.size &&
+               (first || summary.base == contents.end_offset()));
+    if (!in.ok()) return;
+    auto segment = std::make_unique<Segment>(summary, offsets, times);
+    segment->log_position = first ? 0 : contents.end_position();
+    contents.segments.push_back(std::move(segment));
+  }
+  in.require(!contents.segments.empty() && contents.start_offset >= contents.segments.front()->base &&
+             contents.start_offset <= contents.end_offset());
+}
+
+}  // namespace
+
+Bytes encode_checkpoint(const LogContents& contents, Offset start) {
+  const Offset first_base = contents.segment_of(start).base;
+  const LogContents::Segments kept(
+      std::find_if(contents.segments.begin(), contents.segments.end(),
+                   [&](const auto& segment) { return segment->base == first_base; }),
+      contents.segments.end());
+  Bytes body;
+  append_fields(body, start.value, static_cast<uint32_t>(kept.size()));
+  for (const auto& segment : kept) {
+    IndexStamp offsets = segment->offsets.stamp();
+    IndexStamp times = segment->times.stamp();
+    visit_fields(*segment, offsets, times, [&](auto... fields) { append_fields(body, fields...); });
+  }
+  contents.epochs.encode(body);
+  contents.producers.encode(body);
+  return io::seal(kKind, kVersion, body);
+}
+
+Result<> read_checkpoint(io::Disk& disk, LogContents& contents) {
+  constexpr std::string_view kRemedy = "remove it to recover the log from its segments alone";
+  const std::string path = checkpoint_path(contents.folder);
+  const auto sealed = io::read_sealed_file(disk, path, kKind, kVersion);
+  if (!sealed && sealed.error().code == Errc::corrupt_file) {
+    return fail(Errc::corrupt_file, "{}; {}", sealed.error().message, kRemedy);
+  }
+  MILLRACE_TRY(sealed);
+  FieldReader in(sealed->body);
+  in.read(contents.start_offset.value);
+  decode_segments(in, contents);
+  contents.epochs.decode(in);
+  contents.producers.decode(in);
+  if (!in.ok() || !in.at_end()) return fail(Errc::corrupt_file, "{} is inconsistent; {}", path, kRemedy);
+  contents.epochs.forget_before(contents.start_offset);
+  return {};
+}
+
+}  // namespace millrace::storage

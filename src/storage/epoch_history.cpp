@@ -1,0 +1,52 @@
+#include "storage/epoch_history.h"
+
+#include <algorithm>
+
+namespace millrace::storage {
+
+bool EpochHistory::begin(LeaderEpoch epoch, Offset start) {
+  if (epoch <= latest()) return false;
+  while (!entries_.empty() && entries_.back().start >= start) entries_.pop_back();
+  entries_.push_back({epoch, start});
+  return true;
+}
+
+std::vector<EpochHistory::Entry>::const_iterator EpochHistory::first_after(Offset offset) const {
+  return std::partition_point(entries_.begin(), entries_.end(),
+                              [&](const Entry& entry) { return entry.start <= offset; });
+}
+
+void EpochHistory::forget_before(Offset log_start) {
+  const auto after = first_after(log_start);
+  if (after == entries_.begin()) return;
+  entries_.erase(entries_.begin(), after - 1);
+  entries_.front().start = log_start;
+}
+
+LeaderEpoch EpochHistory::epoch_of(Offset offset) const {
+  const auto after = first_after(offset);
+  return after == entries_.begin() ? LeaderEpoch() : (after - 1)->epoch;
+}
+
+EpochEnd EpochHistory::end_of(LeaderEpoch epoch, Offset log_end) const {
+  if (!epoch.valid() || epoch > latest()) return {};
+  if (epoch == latest()) return {epoch, log_end};
+  const auto higher = std::partition_point(entries_.begin(), entries_.end(),
+                                           [&](const Entry& entry) { return entry.epoch <= epoch; });
+  return {higher == entries_.begin() ? epoch : (higher - 1)->epoch, higher->start};
+}
+
+void EpochHistory::encode(Bytes& out) const {
+  append_fields(out, static_cast<uint32_t>(entries_.size()));
+  for (const Entry& entry : entries_) append_fields(out, entry.epoch.value, entry.start.value);
+}
+
+void EpochHistory::decode(FieldReader& in) {
+  for (uint32_t left = in.read_count(); left > 0 && in.ok(); --left) {
+    Entry entry;
+    in.read_all(entry.epoch.value, entry.start.value);
+    in.require(begin(entry.epoch, entry.start));
+  }
+}
+
+}  // namespace millrace::storage

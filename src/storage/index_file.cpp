@@ -1,0 +1,69 @@
+#include "storage/index_file.h"
+
+#include "base/crc32c.h"
+
+namespace millrace::storage {
+namespace {
+
+// The last entry that `accepts`, which holds for a leading run of them; or null.
+template <typename Predicate>
+const uint8_t* last_entry(ByteView index, size_t entry_size, Predicate accepts) {
+  size_t low = 0;
+  size_t high = index.size() / entry_size;
+  while (low < high) {
+    const size_t middle = low + (high - low) / 2;
+    if (accepts(index.data() + middle * entry_size)) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low == 0 ? nullptr : index.data() + (low - 1) * entry_size;
+}
+
+}  // namespace
+
+IndexStamp IndexStamp::extended(ByteView more) const {
+  if (more.empty()) return *this;
+  return {size + static_cast<uint32_t>(more.size()), crc32c(more, crc)};
+}
+
+std::optional<IndexChunk> IndexFile::next_chunk() const {
+  if (!needs_write()) return {};
+  return IndexChunk{written_.size, to_bytes(unwritten())};
+}
+
+void IndexFile::mark_written(const IndexChunk& chunk) {
+  written_ = written_.extended(chunk.bytes);
+  exists_ = true;
+}
+
+void IndexFile::drop() {
+  held_ = to_bytes(unwritten());
+  front_ = written_;
+}
+
+void IndexFile::restore(Bytes front) {
+  if (front.empty() || front.size() != front_.size) return;
+  front.insert(front.end(), held_.begin(), held_.end());
+  held_ = std::move(front);
+  front_ = {};
+}
+
+std::optional<uint32_t> floor_position(ByteView offset_index, int64_t offset, uint64_t position) {
+  const uint8_t* found = last_entry(offset_index, kOffsetEntrySize, [&](const uint8_t* entry) {
+    return load_big_endian<uint32_t>(entry) <= offset && load_big_endian<uint32_t>(entry + 4) <= position;
+  });
+  if (found == nullptr) return {};
+  return load_big_endian<uint32_t>(found + 4);
+}
+
+std::optional<uint32_t> last_offset_before(ByteView time_index, int64_t timestamp) {
+  const uint8_t* found = last_entry(time_index, kTimeEntrySize, [&](const uint8_t* entry) {
+    return load_big_endian<int64_t>(entry) < timestamp;
+  });
+  if (found == nullptr) return {};
+  return load_big_endian<uint32_t>(found + 8);
+}
+
+}  // namespace millrace::storage

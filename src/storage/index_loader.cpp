@@ -1,0 +1,64 @@
+#include "storage/index_loader.h"
+
+#include "base/log.h"
+#include "storage/batch_scanner.h"
+#include "storage/file_names.h"
+
+namespace millrace::storage {
+namespace {
+
+std::optional<Bytes> read_matching(io::Disk& disk, const std::string& path, IndexStamp stamp) {
+  const auto file = disk.open(path, io::OpenMode::read);
+  if (!file) return {};
+  Bytes bytes(stamp.size);
+  if ((*file)->read_at(0, bytes).value_or(0) != bytes.size()) return {};
+  if (IndexStamp().extended(bytes) != stamp) return {};
+  return bytes;
+}
+
+Result<Bytes> rebuild(const std::string& log_path, const SegmentSummary& segment, io::File& log_file,
+                      IndexKind kind, IndexStamp stamp) {
+  Segment rebuilt(segment.base, segment.index_interval);
+  const SharedBytes window = SharedBytes::allocate(kScanWindow);
+  BatchScanner scanner(log_file, window.span(), {.base = segment.base, .to = segment.size});
+  for (; !scanner.at_end(); scanner.advance()) {
+    const auto batch = scanner.header();
+    if (!batch) return scanner.locate(batch.error(), log_path);
+    if (auto checked = scanner.check_crc(); !checked) return scanner.locate(checked.error(), log_path);
+    rebuilt.add(*batch, 0);
+  }
+  rebuilt.finish_indexes();
+  Bytes bytes = to_bytes((kind == IndexKind::offsets ? rebuilt.offsets : rebuilt.times).held());
+  bytes.resize(stamp.size);
+  if (IndexStamp().extended(bytes) != stamp) {
+    return fail(Errc::corrupt_file, "{} does not hold the batches that were written to it", log_path);
+  }
+  return bytes;
+}
+
+Result<> write_front(io::Disk& disk, const std::string& path, ByteView bytes) {
+  MILLRACE_TRY_VALUE(file, disk.open(path, io::OpenMode::write));
+  return file->write_at(0, bytes);
+}
+
+}  // namespace
+
+std::string index_path(const std::string& folder, Offset base, IndexKind kind) {
+  return segment_path(folder, base, kind == IndexKind::offsets ? kOffsetIndexSuffix : kTimeIndexSuffix);
+}
+
+Result<Bytes> load_index(io::Disk& disk, const std::string& folder, const SegmentSummary& segment,
+                         io::File& log_file, IndexKind kind, IndexStamp stamp) {
+  if (stamp.size == 0) return Bytes();
+  const std::string path = index_path(folder, segment.base, kind);
+  if (auto bytes = read_matching(disk, path, stamp)) return std::move(*bytes);
+
+  log::warn("{} is missing or damaged; rebuilding it from the log", path);
+  MILLRACE_TRY_VALUE(bytes,
+                     rebuild(segment_path(folder, segment.base, kLogSuffix), segment, log_file, kind, stamp));
+  // The reader is served even on a full disk; the next load tries again.
+  if (const auto written = write_front(disk, path, bytes); !written) log::warn("{}", written.error().message);
+  return std::move(bytes);
+}
+
+}  // namespace millrace::storage

@@ -1,0 +1,255 @@
+#include "storage/keeper.h"
+
+#include <algorithm>
+
+#include "base/crc32c.h"
+#include "base/log.h"
+#include "storage/checkpoint.h"
+#include "storage/segment_cache.h"
+
+namespace millrace::storage {
+namespace {
+
+// These two bound what recovery has to read.
+constexpr uint64_t kCheckpointBytes = 256 << 20;
+constexpr io::Millis kCheckpointInterval = std::chrono::seconds(30);
+constexpr size_t kIndexChunkBytes = 8 << 10;
+
+// Between half the interval and all of it, so that logs that changed together do not sync together.
+io::Millis checkpoint_delay(const std::string& folder) {
+  const io::Millis half = kCheckpointInterval / 2;
+  return half + io::Millis(crc32c(as_bytes(folder))) % half;
+}
+
+void answer(std::vector<io::Promise<Result<>>>& waiters, const Result<>& outcome) {
+  for (auto& waiter : waiters) waiter.set(outcome);
+  waiters.clear();
+}
+
+}  // namespace
+
+Keeper::Keeper(LoopStorage& storage, LogContents& contents, const Landmarks& landmarks, PoolWork& pool)
+    : storage_(storage),
+      contents_(contents),
+      pool_(pool),
+      write_behind_(contents, storage.clock.now()),
+      release_pages_(std::make_shared<PageBudget::Release>([this, &landmarks](uint64_t position) {
+        if (landmarks.reader_before(position, storage_.clock.now())) return false;
+        write_behind_.release_up_to(position);
+        advance();
+        return true;
+      })),
+      wanted_start_(contents.start_offset),
+      synced_offset_(contents.end_offset()),
+      settled_base_(contents.active().base),
+      saved_epoch_(contents.epochs.latest()),
+      saved_position_(contents.end_position()),
+      opened_position_(contents.end_position()) {
+  for (const auto& segment : contents_.segments) segment->owner = this;
+  // What recovery replayed should not have to be replayed again.
+  if (contents_.unsaved) checkpoint_deadline_ = storage.clock.now();
+}
+
+Keeper::~Keeper() {
+  halt();
+  if (running_) answer(running_->waiters, log_is_gone());
+  for (const auto& segment : contents_.segments) storage_.segments->forget(*segment);
+}
+
+void Keeper::halt() {
+  halted_ = true;
+  if (!waiters_.empty()) answer(waiters_, log_is_gone());
+}
+
+// An epoch that has records is found again by recovery.
+bool Keeper::epoch_needs_checkpoint(LeaderEpoch saved) const {
+  return contents_.epochs.latest() > saved && contents_.epochs.latest_start() == contents_.end_offset();
+}
+
+io::Future<Result<>> Keeper::sync() {
+  if (Result<> serving = contents_.serving(); !serving) return ready(std::move(serving));
+  const Offset end = contents_.end_offset();
+  if (synced_offset_ == end && !epoch_needs_checkpoint(saved_epoch_)) return ready(Result<>());
+  if (running_ && running_->synced_offset == end && !epoch_needs_checkpoint(running_->epoch)) {
+    return running_->waiters.emplace_back().future();
+  }
+  checkpoint_wanted_ |= epoch_needs_checkpoint(saved_epoch_);
+  return wait_for_next_job();
+}
+
+io::Future<Result<>> Keeper::wait_for_next_job() {
+  io::Future<Result<>> future = waiters_.emplace_back().future();
+  sync_wanted_ = true;
+  advance();
+  return future;
+}
+
+void Keeper::sync_for_eviction() {
+  sync_wanted_ = true;
+  advance();
+}
+
+void Keeper::delete_before(Offset start) {
+  if (running_ && running_->start_offset >= start) return;
+  wanted_start_ = std::max(wanted_start_, start);
+  checkpoint_wanted_ = true;
+  advance();
+}
+
+void Keeper::tick() {
+  const io::Instant now = storage_.clock.now();
+  write_behind_.age(now);
+  if (contents_.unsaved && !checkpoint_deadline_)
+    checkpoint_deadline_ = now + checkpoint_delay(contents_.folder);
+  if (checkpoint_deadline_ && now >= *checkpoint_deadline_) checkpoint_wanted_ = true;
+  if (unsynced_since_ &&
+      std::chrono::duration_cast<io::Millis>(now - *unsynced_since_).count() >= contents_.config.flush_ms) {
+    sync_wanted_ = true;
+  }
+  advance();
+}
+
+io::Future<Result<>> Keeper::save_for_close() {
+  if (contents_.failure) return ready<void>(fail(*contents_.failure));
+  const bool appended = contents_.end_position() != opened_position_;
+  if (!appended && !has_work_ahead()) return ready(Result<>());
+  contents_.active().needs_trim = appended;
+  checkpoint_wanted_ |= has_work_ahead();
+  return wait_for_next_job();
+}
+
+bool Keeper::job_due() const {
+  const Segment& active = contents_.active();
+  return sync_wanted_ || checkpoint_wanted_ || !deletions_.empty() || active.base != settled_base_ ||
+         write_behind_.due() || (!indexes_stalled_ && active.offsets.unwritten_size() >= kIndexChunkBytes);
+}
+
+void Keeper::advance() {
+  if (halted_) return;
+  if (contents_.failure) return answer(waiters_, fail(*contents_.failure));
+  const Offset covered = running_ ? running_->synced_offset.value_or(synced_offset_) : synced_offset_;
+  if (!unsynced_since_ && covered < contents_.end_offset()) unsynced_since_ = storage_.clock.now();
+  if (contents_.end_position() - saved_position_ >= kCheckpointBytes) checkpoint_wanted_ = true;
+  if (!running_ && job_due()) start_job();
+}
+
+void Keeper::start_job() {
+  const bool checkpoint = std::exchange(checkpoint_wanted_, false);
+  const bool sync = std::exchange(sync_wanted_, false) || checkpoint;
+  auto job = std::make_shared<DiskJob>();
+  job->folder = contents_.folder;
+  job->deletions = std::exchange(deletions_, {});
+  Goal& goal = running_.emplace(Goal{.epoch = saved_epoch_, .waiters = std::exchange(waiters_, {})});
+
+  const uint64_t written_out = write_behind_.written_out();
+  write_behind_.plan(*job);
+  goal.written_out_bytes = write_behind_.written_out() - written_out;
+  plan_segments(*job, sync, checkpoint);
+  if (sync) {
+    job->sync_names = std::exchange(contents_.names_unsynced, false);
+    goal.synced_offset = contents_.end_offset();
+    unsynced_since_.reset();
+  }
+  if (checkpoint) plan_checkpoint(*job, goal);
+
+  pool_.run([job, &disk = storage_.disk] { return job->run(disk); },
+            [this, job](const Result<>& outcome) {
+              finish_job(*job, outcome);
+              return Result<>();
+            });
+}
+
+void Keeper::plan_segments(DiskJob& job, bool sync, bool checkpoint) {
+  // Only the newest segments can have changed; a checkpoint also catches up on indexes that had to wait.
+  const auto& segments = contents_.segments;
+  size_t first = checkpoint ? 0 : segments.size() - 1;
+  while (first > 0 &&
+         (segments[first - 1]->base >= settled_base_ || (sync && segments[first - 1]->dirty()))) {
+    --first;
+  }
+  for (const auto& segment : std::span(segments).subspan(first)) {
+    DiskJob::SegmentWork work{.base = segment->base, .file = segment->writable ? segment->file : nullptr};
+    if (std::exchange(segment->needs_trim, false)) work.trim_to = segment->size;
+    if (sync && segment->dirty()) work.sync_changes = segment->changes;
+    if (checkpoint || segment != segments.back() || segment->offsets.unwritten_size() >= kIndexChunkBytes) {
+      work.offsets = segment->offsets.next_chunk();
+      work.times = segment->times.next_chunk();
+    }
+    if (work.trim_to || work.sync_changes || work.offsets || work.times)
+      job.segments.push_back(std::move(work));
+  }
+  settled_base_ = contents_.active().base;
+}
+
+void Keeper::plan_checkpoint(DiskJob& job, Goal& goal) {
+  job.checkpoint = encode_checkpoint(contents_, wanted_start_);
+  for (const auto& segment : contents_.segments) {
+    if (segment->empty() || segment->end > wanted_start_) break;
+    job.expired.push_back(segment->base);
+  }
+  goal.start_offset = wanted_start_;
+  goal.epoch = contents_.epochs.latest();
+  contents_.unsaved = false;
+  saved_position_ = contents_.end_position();
+  checkpoint_deadline_.reset();
+}
+
+void Keeper::finish_job(const DiskJob& job, const Result<>& outcome) {
+  Goal goal = std::move(*running_);
+  running_.reset();
+  if (!outcome) contents_.stop(outcome.error());
+  if (contents_.failure) {
+    answer(goal.waiters, fail(*contents_.failure));
+    return advance();
+  }
+
+  if (job.checkpoint) indexes_stalled_ = false;
+  for (const DiskJob::SegmentWork& work : job.segments) note_settled(work);
+  synced_offset_ = goal.synced_offset.value_or(synced_offset_);
+  Result<> saved;
+  if (job.checkpoint_refused) {
+    log::warn("{}; the checkpoint will be tried again", job.checkpoint_refused->message);
+    contents_.unsaved = true;
+    if (contents_.closed || epoch_needs_checkpoint(saved_epoch_)) saved = fail(*job.checkpoint_refused);
+  } else if (goal.start_offset) {
+    saved_epoch_ = goal.epoch;
+    drop_segments_before(*goal.start_offset);
+  }
+  answer(goal.waiters, saved);
+  if (goal.written_out_bytes > 0) {
+    storage_.pages->add(release_pages_, write_behind_.written_out(), goal.written_out_bytes);
+  }
+  advance();
+}
+
+void Keeper::note_settled(const DiskJob::SegmentWork& work) {
+  Segment& segment = *contents_.find(work.base);
+  segment.synced_changes = work.sync_changes.value_or(segment.synced_changes);
+  if (work.offsets) segment.offsets.mark_written(*work.offsets);
+  if (work.times) {
+    segment.times.mark_written(*work.times);
+    // Searches by time are rare and run on the pool, so this index is never kept.
+    segment.times.drop();
+  }
+  if (work.indexes_deferred) {
+    indexes_stalled_ = true;
+    contents_.unsaved = true;
+  }
+  SegmentCache::release_if_evicted(segment);
+}
+
+void Keeper::drop_segments_before(Offset start) {
+  if (start == contents_.start_offset) return;
+  auto& segments = contents_.segments;
+  auto kept = segments.begin();
+  for (; *kept != segments.back() && (*kept)->end <= start; ++kept) {
+    storage_.segments->forget(**kept);
+    deletions_.push_back({(*kept)->base, std::move((*kept)->file)});
+  }
+  segments.erase(segments.begin(), kept);
+  contents_.start_offset = start;
+  contents_.epochs.forget_before(start);
+  log::info("{}: retention moved the start offset to {}", contents_.folder, start);
+}
+
+}  // namespace millrace::storage

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "storage/disk_job.h"
+#include "storage/landmarks.h"
+#include "storage/log_contents.h"
+#include "storage/loop_storage.h"
+#include "storage/page_budget.h"
+#include "storage/pool_work.h"
+#include "storage/write_behind.h"
+
+namespace millrace::storage {
+
+// Runs a log's background writes, one DiskJob at a time. So they need no locks and cannot overtake
+// each other, and all who ask for a sync during one job share the next.
+class Keeper final : public SegmentOwner {
+ public:
+  Keeper(LoopStorage& storage, LogContents& contents, const Landmarks& landmarks, PoolWork& pool);
+  ~Keeper();
+
+  // Starts a job if one is called for and none is running. Cheap enough to call after every append.
+  void advance();
+
+  io::Future<Result<>> sync();
+  void sync_for_eviction() override;
+  Offset synced_offset() const { return synced_offset_; }
+
+  // Deletes the segments below `start`, once a checkpoint without them is durable.
+  void delete_before(Offset start);
+  // Syncs and checkpoints that are due by now.
+  void tick();
+  bool has_work_ahead() const { return contents_.unsaved || running_.has_value(); }
+
+  // Trims the active segment and writes the last checkpoint.
+  io::Future<Result<>> save_for_close();
+  // Starts no more jobs, and answers those who wait for one.
+  void halt();
+
+ private:
+  using Waiters = std::vector<io::Promise<Result<>>>;
+
+  // What the running job will have achieved.
+  struct Goal {
+    std::optional<Offset> synced_offset;
+    std::optional<Offset> start_offset;  // With a checkpoint.
+    LeaderEpoch epoch;
+    uint64_t written_out_bytes = 0;
+    Waiters waiters;
+  };
+
+  bool job_due() const;
+  bool epoch_needs_checkpoint(LeaderEpoch saved) const;
+  io::Future<Result<>> wait_for_next_job();
+  void start_job();
+  void plan_segments(DiskJob& job, bool sync, bool checkpoint);
+  void plan_checkpoint(DiskJob& job, Goal& goal);
+  void finish_job(const DiskJob& job, const Result<>& outcome);
+  void note_settled(const DiskJob::SegmentWork& work);
+  void drop_segments_before(Offset start);
+
+  LoopStorage& storage_;
+  LogContents& contents_;
+  PoolWork& pool_;
+  WriteBehind write_behind_;
+  std::shared_ptr<PageBudget::Release> release_pages_;
+
+  std::optional<Goal> running_;
+  Waiters waiters_;  // For the next job.
+  bool sync_wanted_ = false;
+  bool checkpoint_wanted_ = false;
+  bool indexes_stalled_ = false;  // The disk is full: they wait for the next checkpoint.
+  bool halted_ = false;
+  Offset wanted_start_;
+  std::vector<DiskJob::Range> deletions_;
+
+  Offset synced_offset_;
+  Offset settled_base_;  // The active segment when the last job was planned.
+  LeaderEpoch saved_epoch_;
+  uint64_t saved_position_;
+  const uint64_t opened_position_;
+  std::optional<io::Instant> checkpoint_deadline_;
+  std::optional<io::Instant> unsynced_since_;
+};
+
+}  // namespace millrace::storage

@@ -1,0 +1,50 @@
+#include "storage/log_contents.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+
+namespace millrace::storage {
+
+Segment& LogContents::segment_of(Offset offset) const {
+  if (offset >= active().base) return active();
+  return **std::partition_point(segments.begin(), segments.end() - 1,
+                                [&](const auto& segment) { return segment->end <= offset; });
+}
+
+Segment* LogContents::find(Offset base) const {
+  Segment& segment = segment_of(base);
+  return segment.base == base ? &segment : nullptr;
+}
+
+LogContents::Segments LogContents::segments_after(uint64_t position) const {
+  return {std::partition_point(segments.begin(), segments.end(),
+                               [&](const auto& segment) { return segment->log_end_position() <= position; }),
+          segments.end()};
+}
+
+Segment& LogContents::start_segment() {
+  active().finish_indexes();
+  auto segment = std::make_unique<Segment>(end_offset(), config.index_interval_bytes);
+  segment->log_position = end_position();
+  segment->owner = active().owner;
+  unsaved = true;
+  names_unsynced = true;
+  return *segments.emplace_back(std::move(segment));
+}
+
+Result<> LogContents::serving() const {
+  if (failure) return fail(*failure);
+  if (closed) return fail(Errc::not_leader, "the log in {} is closed", folder);
+  return {};
+}
+
+void LogContents::stop(const Error& error) {
+  if (failure) return;
+  // Never Errc::no_space, which callers take as passing.
+  failure = Error{Errc::io_failure, fmt::format("the log in {} has stopped: {}; repair the disk and restart",
+                                                folder, error.message)};
+  log::error("{}", failure->message);
+}
+
+}  // namespace millrace::storage

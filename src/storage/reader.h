@@ -1,0 +1,43 @@
+#pragma once
+
+#include <optional>
+
+#include "storage/cold_read.h"
+#include "storage/landmarks.h"
+#include "storage/log_contents.h"
+#include "storage/loop_storage.h"
+#include "storage/pool_work.h"
+
+namespace millrace::storage {
+
+// Finds batches by offset and by time: on the loop where that needs no waiting, else on the pool.
+class Reader {
+ public:
+  Reader(LoopStorage& storage, LogContents& contents, Landmarks& landmarks, PoolWork& pool)
+      : storage_(storage), contents_(contents), landmarks_(landmarks), pool_(pool) {}
+
+  Result<std::optional<Fetched>> try_read(const ReadRequest& request);
+  io::Future<Result<Fetched>> read(const ReadRequest& request);
+  uint64_t bytes_between(Offset from, Offset limit) const;
+  io::Future<Result<std::optional<TimedOffset>>> offset_for_time(int64_t timestamp, Offset limit);
+  io::Future<Result<std::optional<TimedOffset>>> offset_of_max_timestamp(Offset limit);
+
+ private:
+  Result<> check_range(Offset from) const;
+  bool finds_nothing(const ReadRequest& request) const;
+  Boundary log_end() const { return {contents_.end_offset(), contents_.end_position()}; }
+
+  // The last boundary of `segment` within `bound`, looking no earlier than `floor`. Nothing if it is cold.
+  std::optional<Step> find(const Segment& segment, Boundary bound, uint64_t floor) const;
+  std::optional<Boundary> find_start(const Segment& segment, Offset from) const;
+  std::optional<Boundary> find_end(const Segment& segment, Boundary start, const ReadRequest& request) const;
+  uint64_t estimate_position(Offset offset) const;
+  Result<Fetched> finish_read(Offset from, Offset base, Result<ColdRead::Found> found);
+
+  LoopStorage& storage_;
+  LogContents& contents_;
+  Landmarks& landmarks_;
+  PoolWork& pool_;
+};
+
+}  // namespace millrace::storage
