@@ -5,7 +5,8 @@
 
 namespace millrace::config {
 
-BrokerConfig::BrokerConfig() : listeners(*resolve_listeners({})) {
+BrokerConfig::BrokerConfig()
+    : listeners(*resolve_listeners({})), inter_broker_listener_name(listeners.front().name) {
   for (const Setting& setting : broker_settings()) {
     if (setting.to_broker != nullptr && setting.default_value) setting.to_broker(*this, default_of(setting));
   }

@@ -55,6 +55,13 @@ struct BrokerConfig {
   int32_t group_initial_rebalance_delay_ms{};
   int32_t group_max_size{};
 
+  std::optional<std::string> zookeeper_connect;  // Without it, this is a single node.
+  int32_t zookeeper_session_timeout_ms{};
+  int32_t broker_heartbeat_interval_ms{};
+  int32_t broker_session_timeout_ms{};
+  bool auto_leader_rebalance_enable{};
+  int32_t leader_imbalance_check_interval_seconds{};
+
   std::string inter_broker_listener_name;  // One of `listeners`.
   int64_t replica_lag_time_max_ms{};
   int32_t replica_fetch_wait_max_ms{};

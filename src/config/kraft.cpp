@@ -15,8 +15,8 @@ std::set<std::string> names_in(const Entry& entry) {
 std::unexpected<Error> refuse_cluster(const Entry& entry, std::string_view problem) {
   return refuse(
       entry,
-      "{}, but Millrace runs as a single node and cannot join a KRaft cluster; remove process.roles "
-      "and controller.quorum.* to run one broker on its own",
+      "{}, but Millrace cannot join a KRaft cluster; remove process.roles and controller.quorum.*, and "
+      "set zookeeper.connect for a cluster or nothing for a single node",
       problem);
 }
 

@@ -1,5 +1,7 @@
 #include "config/load.h"
 
+#include <algorithm>
+
 #include <fmt/format.h>
 
 #include "config/advice.h"
@@ -68,6 +70,38 @@ Result<> check_session_timeouts(const Entries& entries, const BrokerConfig& conf
                 config.group_min_session_timeout_ms, config.group_max_session_timeout_ms);
 }
 
+Result<> check_cluster_timing(const Entries& entries, const BrokerConfig& config) {
+  constexpr int64_t kFewestHeartbeats = 4;
+  const auto either = [&](std::string_view first, std::string_view second) -> const Entry& {
+    const Entry* entry = find_entry(entries, first);
+    return entry != nullptr ? *entry : *find_entry(entries, second);
+  };
+  if (!config.zookeeper_connect) return {};
+  if (config.broker_session_timeout_ms < kFewestHeartbeats * config.broker_heartbeat_interval_ms) {
+    return refuse(either("broker.session.timeout.ms", "broker.heartbeat.interval.ms"),
+                  "broker.session.timeout.ms ({}) must be at least {} times broker.heartbeat.interval.ms ({})",
+                  config.broker_session_timeout_ms, kFewestHeartbeats, config.broker_heartbeat_interval_ms);
+  }
+  if (config.replica_fetch_wait_max_ms > config.replica_lag_time_max_ms) {
+    return refuse(either("replica.fetch.wait.max.ms", "replica.lag.time.max.ms"),
+                  "replica.fetch.wait.max.ms ({}) must not be above replica.lag.time.max.ms ({})",
+                  config.replica_fetch_wait_max_ms, config.replica_lag_time_max_ms);
+  }
+  return {};
+}
+
+Result<> settle_inter_broker_listener(const Entries& entries, BrokerConfig& config) {
+  const Entry* entry = find_entry(entries, "inter.broker.listener.name");
+  const std::string name = entry != nullptr ? uppercase(entry->value) : "PLAINTEXT";
+  const bool exists = std::ranges::find(config.listeners, name, &Listener::name) != config.listeners.end();
+  if (!exists && entry != nullptr) {
+    return refuse(*entry, "inter.broker.listener.name is {}, which is not in listeners; add it there or remove it",
+                  in_quotes(entry->value));
+  }
+  config.inter_broker_listener_name = exists ? name : config.listeners.front().name;
+  return {};
+}
+
 // A line that has lost its continuation mark may be part of a key or a password, so text is shown
 // only if it looks like a name.
 std::string unknown_warning(std::string_view name, const Entry& entry) {
@@ -115,9 +149,10 @@ void warn_of_surprises(const Entries& entries, const BrokerConfig& config, Warni
     const Entry* entry = find_entry(entries, name);
     if (entry != nullptr && applies) warnings.push_back(fmt::format("{}: {} {}", entry->place, name, what));
   };
-  warn("offsets.topic.replication.factor", config.offsets_topic_replication_factor > 1,
+  const bool single = !config.zookeeper_connect;
+  warn("offsets.topic.replication.factor", single && config.offsets_topic_replication_factor > 1,
        "is capped at the live brokers: a single node keeps one copy of committed offsets");
-  warn("default.replication.factor", config.default_replication_factor > 1,
+  warn("default.replication.factor", single && config.default_replication_factor > 1,
        "is more than a single node can hold, so topics that rely on it cannot be created");
   warn("log.dir", entries.contains("log.dirs"), "has no effect, because log.dirs is set too");
   const auto& advertised = config.listeners.front().advertised;
@@ -140,6 +175,8 @@ Result<Loaded> load(const Sources& sources) {
   MILLRACE_TRY(check_single_node(entries, config.node_id));
   MILLRACE_TRY_VALUE(listeners, resolve_listeners(entries));
   config.listeners = std::move(listeners);
+  MILLRACE_TRY(settle_inter_broker_listener(entries, config));
+  MILLRACE_TRY(check_cluster_timing(entries, config));
   MILLRACE_TRY(judge_unserved(entries, loaded.warnings));
   for (std::string& warning : effect_warnings(broker_settings(), config.given)) {
     loaded.warnings.push_back(std::move(warning));

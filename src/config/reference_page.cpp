@@ -23,8 +23,9 @@ A bad value stops the start, naming its file and line and what is allowed. An un
 with the nearest known one. Kafka settings that Millrace does not need or serve get a warning too, and their
 values are never printed. A KRaft file for one node is accepted, and its controller listener is not opened.
 
-The defaults are Kafka 4.4's, except for `node.id`, `listeners`, `log.dirs` and
-`group.initial.rebalance.delay.ms`.
+The defaults are Kafka 4.4's, except for `node.id`, `listeners`, `log.dirs`,
+`group.initial.rebalance.delay.ms`, `broker.heartbeat.interval.ms` and `broker.session.timeout.ms`. A new topic's replicas
+and `min.insync.replicas` follow the size of the cluster unless they are set: see [Cluster](cluster.md).
 
 ## What stops the start
 

@@ -130,7 +130,7 @@ std::vector<Setting> node_rows() {
              "an IPv6 address goes in brackets."),
       broker("advertised.listeners", list("a list of NAME://host:port"), kNone,
              "Where clients are told to connect. A listener that is left out advertises the address that "
-             "the client reached."),
+             "the client reached on a single node; in a cluster, its bound address or else the host name."),
       broker("listener.security.protocol.map", list("a list of NAME:PROTOCOL"), kNone,
              "The protocol of each listener that is not named after one. Only PLAINTEXT is served."),
       broker("num.loops", int32(0, 1024), "0",
@@ -206,6 +206,56 @@ std::vector<Setting> group_rows() {
   };
 }
 
+std::vector<Setting> cluster_rows() {
+  using B = BrokerConfig;
+  return {
+      broker("zookeeper.connect", {.shape = "host:port[,host:port...][/chroot]"}, kNone,
+             "The ZooKeeper of the cluster to join. Without it, the broker is a single node.",
+             store<&B::zookeeper_connect>),
+      broker("zookeeper.session.timeout.ms", int32(100), "6000",
+             "How long ZooKeeper waits for a silent controller. It matters only when too few brokers are "
+             "left to agree that the controller is gone.",
+             store<&B::zookeeper_session_timeout_ms>),
+      broker("broker.heartbeat.interval.ms", int32(10), "250", "How often a broker reports to the controller.",
+             store<&B::broker_heartbeat_interval_ms>),
+      broker("broker.session.timeout.ms", int32(40), "3000",
+             "How long a broker or the controller may be silent before it is replaced. At least four "
+             "heartbeats.",
+             store<&B::broker_session_timeout_ms>),
+      broker("auto.leader.rebalance.enable", boolean(), "true",
+             "Whether leadership moves back to each partition's first replica once that is in sync.",
+             store<&B::auto_leader_rebalance_enable>),
+      broker("leader.imbalance.check.interval.seconds", int32(1), "300", "How often that is done.",
+             store<&B::leader_imbalance_check_interval_seconds>),
+      broker("inter.broker.listener.name", text(), kNone,
+             "The listener on which brokers reach each other; it must have the same name on all. Without "
+             "it, PLAINTEXT if there is one, or else the first."),
+  };
+}
+
+std::vector<Setting> replication_rows() {
+  using B = BrokerConfig;
+  return {
+      broker("replica.lag.time.max.ms", int64(1), "30000",
+             "A follower that has not caught up for this long leaves the in-sync set.",
+             store<&B::replica_lag_time_max_ms>),
+      broker("replica.fetch.wait.max.ms", int32(0), "500", "How long a follower's fetch waits for records.",
+             store<&B::replica_fetch_wait_max_ms>),
+      broker("replica.fetch.max.bytes", int32(1), "1048576",
+             "The most that a follower fetches of one partition at a time, though a first batch comes whole.",
+             store<&B::replica_fetch_max_bytes>),
+      broker("replica.fetch.response.max.bytes", int32(1), "10485760",
+             "The most that a follower fetches in one request, though a first batch comes whole.",
+             store<&B::replica_fetch_response_max_bytes>),
+      broker("replica.selector.class",
+             one_of({"org.apache.kafka.common.replica.LeaderSelector",
+                     "org.apache.kafka.common.replica.RackAwareReplicaSelector"}),
+             "org.apache.kafka.common.replica.LeaderSelector",
+             "With the second, a consumer that sets client.rack reads from an in-sync replica in its rack.",
+             store<&B::rack_aware_reads>),
+  };
+}
+
 std::vector<Setting> served_topic_rows() {
   using T = TopicConfig;
   return {
@@ -244,6 +294,9 @@ std::vector<Setting> served_topic_rows() {
       topic("min.insync.replicas", {{"min.insync.replicas"}}, int32(1), "1",
             "The fewest in-sync replicas with which a write with acks=all is accepted.",
             store<&T::min_insync_replicas>),
+      topic("unclean.leader.election.enable", {{"unclean.leader.election.enable"}}, boolean(), "false",
+            "Whether a replica that may lack acknowledged records leads when no other can.",
+            store<&T::unclean_leader_election_enable>),
       topic("flush.messages", {{"log.flush.interval.messages"}}, int64(1), kNever,
             "Sync to disk after this many records. With 1, every acknowledgement follows a sync.",
             store<&T::flush_messages>),
@@ -260,7 +313,7 @@ std::vector<Setting> unserved_topic_rows() {
   constexpr const char* kCompaction = "No effect: logs are not compacted.";
   constexpr const char* kLevel = "No effect: the broker compresses at a fixed level.";
   constexpr const char* kRemote = "No effect: there is no remote storage.";
-  constexpr const char* kReplication = "No effect: a partition has one replica.";
+  constexpr const char* kReplication = "No effect: replication is not throttled.";
   return {
       stored("delete.retention.ms", {{"log.cleaner.delete.retention.ms"}}, int64(0), "86400000", kCompaction),
       stored("min.compaction.lag.ms", {{"log.cleaner.min.compaction.lag.ms"}}, int64(0), "0", kCompaction),
@@ -279,8 +332,6 @@ std::vector<Setting> unserved_topic_rows() {
              "No effect: an index grows with its segment."),
       stored("segment.jitter.ms", {{"log.roll.jitter.ms"}, {"log.roll.jitter.hours", kHour}}, int64(0), "0",
              "No effect: segments roll at segment.ms."),
-      stored("unclean.leader.election.enable", {{"unclean.leader.election.enable"}}, boolean(), "false",
-             kReplication),
       stored("leader.replication.throttled.replicas", {}, replicas(), "", kReplication),
       stored("follower.replication.throttled.replicas", {}, replicas(), "", kReplication),
       stored("local.retention.ms", {{"log.local.retention.ms"}}, int64(-2), "-2", kRemote),
@@ -316,7 +367,8 @@ std::vector<Setting> merged(std::initializer_list<std::vector<Setting>> parts) {
 }  // namespace
 
 const std::vector<Setting>& broker_settings() {
-  static const auto table = merged({node_rows(), request_rows(), group_rows(), spelling_rows()});
+  static const auto table =
+      merged({node_rows(), request_rows(), group_rows(), cluster_rows(), replication_rows(), spelling_rows()});
   return table;
 }
 

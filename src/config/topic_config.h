@@ -28,6 +28,7 @@ struct TopicConfig {
   int64_t message_timestamp_before_max_ms{};
   int64_t message_timestamp_after_max_ms{};
   int32_t min_insync_replicas{};
+  bool unclean_leader_election_enable{};
   int64_t flush_messages{};
   int64_t flush_ms{};
   Compression compression_type{};
