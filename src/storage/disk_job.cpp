@@ -17,7 +17,7 @@ void remove_indexes(io::Disk& disk, const std::string& folder, Offset base) {
   remove_or_warn(disk, segment_path(folder, base, kTimeIndexSuffix));
 }
 
-// Not synced: the checkpoint's stamp shows whether an index survived.
+// A checkpoint syncs the indexes only to spare recovery a rebuild: its stamps show whether they survived.
 Result<> write_index(io::Disk& disk, const std::string& path, std::optional<IndexChunk>& chunk,
                      bool& deferred) {
   if (!chunk) return {};
@@ -28,8 +28,9 @@ Result<> write_index(io::Disk& disk, const std::string& path, std::optional<Inde
   if (!file || !written) {
     chunk.reset();
     deferred = true;
+    return {};
   }
-  return {};
+  return chunk->sync ? (*file)->sync() : Result<>();
 }
 
 Result<> settle(io::Disk& disk, const std::string& folder, DiskJob::SegmentWork& work) {

@@ -28,13 +28,15 @@ IndexStamp IndexStamp::extended(ByteView more) const {
   return {size + static_cast<uint32_t>(more.size()), crc32c(more, crc)};
 }
 
-std::optional<IndexChunk> IndexFile::next_chunk() const {
-  if (!needs_write()) return {};
-  return IndexChunk{written_.size, to_bytes(unwritten())};
+std::optional<IndexChunk> IndexFile::next_chunk(bool sync) const {
+  sync = sync && synced_size_ < front_.size + held_.size();
+  if (exists_ && unwritten().empty() && !sync) return {};
+  return IndexChunk{written_.size, to_bytes(unwritten()), sync};
 }
 
 void IndexFile::mark_written(const IndexChunk& chunk) {
   written_ = written_.extended(chunk.bytes);
+  if (chunk.sync) synced_size_ = written_.size;
   exists_ = true;
 }
 

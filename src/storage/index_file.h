@@ -19,6 +19,7 @@ struct IndexStamp {
 struct IndexChunk {
   uint32_t position = 0;
   Bytes bytes;
+  bool sync = false;
 };
 
 // The bytes of one index: a front part that is only in the file, and the rest held in memory, whose
@@ -26,7 +27,8 @@ struct IndexChunk {
 class IndexFile {
  public:
   IndexFile() = default;
-  explicit IndexFile(IndexStamp stored) : front_(stored), written_(stored), exists_(true) {}
+  explicit IndexFile(IndexStamp stored)
+      : front_(stored), written_(stored), synced_size_(stored.size), exists_(true) {}
 
   template <typename First>
   void add(First first, uint32_t second) {
@@ -39,9 +41,9 @@ class IndexFile {
   IndexStamp stamp() const { return written_.extended(unwritten()); }
   size_t unwritten_size() const { return unwritten().size(); }
   size_t droppable_size() const { return written_.size - front_.size; }
-  bool needs_write() const { return !exists_ || unwritten_size() > 0; }
 
-  std::optional<IndexChunk> next_chunk() const;
+  // What the file lacks, if anything; with `sync`, also what it takes to make the file durable.
+  std::optional<IndexChunk> next_chunk(bool sync) const;
   void mark_written(const IndexChunk& chunk);
 
   // Frees what the file has.
@@ -55,6 +57,7 @@ class IndexFile {
   IndexStamp front_;
   IndexStamp written_;
   Bytes held_;
+  uint32_t synced_size_ = 0;
   bool exists_ = false;
 };
 

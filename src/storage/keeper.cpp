@@ -172,8 +172,8 @@ void Keeper::plan_segments(DiskJob& job, bool sync, bool checkpoint) {
     if (std::exchange(segment->needs_trim, false)) work.trim_to = segment->size;
     if (sync && segment->dirty()) work.sync_changes = segment->changes;
     if (checkpoint || segment != segments.back() || segment->offsets.unwritten_size() >= kIndexChunkBytes) {
-      work.offsets = segment->offsets.next_chunk();
-      work.times = segment->times.next_chunk();
+      work.offsets = segment->offsets.next_chunk(checkpoint);
+      work.times = segment->times.next_chunk(checkpoint);
     }
     if (work.trim_to || work.sync_changes || work.offsets || work.times)
       job.segments.push_back(std::move(work));

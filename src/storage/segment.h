@@ -58,7 +58,6 @@ struct Segment : SegmentSummary {
   void finish_indexes();
 
   bool dirty() const { return changes != synced_changes; }
-  bool indexes_need_write() const { return offsets.needs_write() || times.needs_write(); }
   uint64_t log_end_position() const { return log_position + size; }
 
   IndexFile offsets;
