@@ -76,9 +76,8 @@ Result<> alter_broker(Draft& draft, const ConfigChange& change) {
 Result<BrokerId> parse_broker_resource(std::string_view name) {
   if (name.empty()) return BrokerId();
   BrokerId id;
-  const char* end = name.data() + name.size();
-  const auto [stop, error] = std::from_chars(name.data(), end, id.value);
-  if (error == std::errc() && stop == end && id.valid()) return id;
+  const auto [stop, error] = std::from_chars(name.data(), name.data() + name.size(), id.value);
+  if (error == std::errc() && stop == name.data() + name.size() && id.valid()) return id;
   return fail(Errc::invalid_request, "{} is not a broker id.", in_quotes(name));
 }
 

@@ -7,10 +7,16 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/result.h"
 #include "metadata/image.h"
 #include "metadata/records.h"
 
 namespace millrace::controller {
+
+// What one entry of the store may hold. No decision takes a draft past it.
+inline constexpr size_t kMaxEntryBytes = size_t{400} * 1024;
+// A draft this large should take no further request, so that each has room for its largest form.
+inline constexpr size_t kBatchBytes = size_t{128} * 1024;
 
 // Decisions that are not committed yet: their records, and the image that those lead to. Each request
 // is checked against the draft, so it sees the ones before it in the same batch.
@@ -24,8 +30,16 @@ class Draft {
   const std::vector<std::string>& warnings() const { return warnings_; }
   const std::vector<std::string>& events() const { return events_; }
 
+  // For records that are few and small, or that were measured against room().
   void add(std::span<const metadata::Record> records);
   void add(const metadata::Record& record) { add(std::span(&record, 1)); }
+  // Adds all or, with Errc::policy_violation, none.
+  Result<> add_if_room(std::span<const metadata::Record> records);
+  size_t room() const;
+
+  // Whether a decision has left work for reconcile(), which resets this once it has done all.
+  bool needs_reconcile() const { return needs_reconcile_; }
+  void set_needs_reconcile(bool needed) { needs_reconcile_ = needed; }
 
   // Lines to log if the draft is committed.
   void warn(std::string_view subject, const std::vector<std::string>& warnings);
@@ -34,6 +48,7 @@ class Draft {
  private:
   metadata::Image image_;
   Bytes encoded_records_;
+  bool needs_reconcile_ = false;
   std::vector<std::string> warnings_;
   std::vector<std::string> events_;
 };

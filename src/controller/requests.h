@@ -30,6 +30,13 @@ struct Registration {
   BrokerId id;
   std::vector<metadata::Endpoint> endpoints;
   std::optional<std::string> rack;
+  Uuid incarnation{};        // New for each process.
+  Uuid data_folder{};        // Kept in the folder.
+  std::string cluster_id{};  // Kept in the folder; empty if it has never joined one.
+  // The epoch under which this folder was last closed with nothing lost. Not valid after a crash.
+  metadata::BrokerEpoch clean_epoch{};
+  int16_t oldest_level = metadata::kOldestLevel;
+  int16_t newest_level = metadata::kNewestLevel;
 };
 
 struct NewTopic {
@@ -80,6 +87,22 @@ struct ConfigChange {
   std::string name;  // A topic's, a broker's id, or empty for the default of all brokers.
   std::vector<Step> steps;
   bool replaces_all = false;  // Settings without a step are removed.
+};
+
+struct PartitionName {
+  std::string topic;
+  int32_t index = 0;
+
+  auto operator<=>(const PartitionName&) const = default;
+};
+
+// Numbered as in ElectLeaders.
+enum class Election : int8_t { preferred = 0, unclean = 1 };
+
+struct Reassignment {
+  PartitionName partition;
+  std::optional<std::vector<BrokerId>> replicas;  // None cancels.
+  bool may_change_replication_factor = true;
 };
 
 struct ProducerIdBlock {

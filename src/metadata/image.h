@@ -31,8 +31,8 @@ class Image {
     std::string_view operator()(const TopicPtr& topic) const { return topic->name; }
   };
   struct ById {
-    const TopicId& operator()(const TopicPtr& topic) const { return topic->id; }
-    const TopicId& operator()(const TopicId& id) const { return id; }
+    TopicId operator()(const TopicPtr& topic) const { return topic->id; }
+    TopicId operator()(const TopicId& id) const { return id; }
   };
   struct ByMetricName {
     MetricName operator()(const TopicPtr& topic) const { return {topic->name}; }

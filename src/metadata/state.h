@@ -47,9 +47,14 @@ struct Broker {
   std::optional<std::string> rack;
   int16_t oldest_level = kOldestLevel;
   int16_t newest_level = kNewestLevel;
-  bool fenced = false;  // Hidden from clients and given no new replicas.
+  bool fenced = false;    // Not heard from, or not ready yet. Hidden from clients.
+  bool stopping = false;  // Still serves, but is handing over. Only a new registration ends this.
+  Uuid data_folder{};     // Made once for each data folder, so that a replaced disk is noticed.
 
   bool operator==(const Broker&) const = default;
+
+  // Whether it may be elected or join an ISR.
+  bool eligible() const { return !fenced && !stopping; }
 
   const Endpoint* find_endpoint(std::string_view listener) const {
     for (const Endpoint& endpoint : endpoints) {
@@ -62,13 +67,23 @@ struct Broker {
 struct Partition {
   std::vector<BrokerId> replicas;  // The first is the preferred leader.
   std::vector<BrokerId> isr;
-  BrokerId leader;  // Not valid while there is none.
-  LeaderEpoch leader_epoch;
+  BrokerId leader;  // Not valid while there is none. A sole replica stays the leader even while fenced.
+  LeaderEpoch leader_epoch;  // Rises when the leader changes or restarts, and when a replica is removed.
   PartitionEpoch partition_epoch;  // Rises with every change.
   // What leader and controller both go by: min.insync.replicas, capped by what the replicas can give.
   int16_t min_isr = 1;
 
+  // Eligible leader replicas. They left an ISR that was then too small to commit more, so they lack nothing.
+  std::vector<BrokerId> elr{};
+  // Would be in the ISR or the ELR, but may have lost writes in a crash.
+  std::vector<BrokerId> last_known_elr{};
+  // During a reassignment, both are among `replicas`.
+  std::vector<BrokerId> adding{};
+  std::vector<BrokerId> removing{};
+
   bool operator==(const Partition&) const = default;
+
+  bool reassigning() const { return !adding.empty() || !removing.empty(); }
 };
 
 struct Topic {
