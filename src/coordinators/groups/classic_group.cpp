@@ -49,6 +49,9 @@ bool ClassicGroup::store_generation(Step& step) {
                                   static_cast<int32_t>(member.session_timeout.count()),
                                   member.metadata_for(*protocol_), member.assignment});
   }
+  // Oldest first, which restore() goes by.
+  std::ranges::sort(generation.members, {},
+                    [this](const StoredMember& one) { return roster_.find(one.id)->arrival; });
   Write write;
   write.push_back(encode_change(GenerationChange{id_, std::move(generation)}));
   if (write.front().size() > step.max_write_bytes) {

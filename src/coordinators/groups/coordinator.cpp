@@ -9,6 +9,7 @@ namespace {
 constexpr int16_t kFirstBatchedLeave = 3;
 constexpr int16_t kFirstCommitWithNotFound = 9;
 constexpr int16_t kFirstDescribeWithNotFound = 6;
+constexpr size_t kMaxQuotedId = 255;
 constexpr std::string_view kClassicType = "classic";
 
 std::string lower_case(std::string_view text) {
@@ -149,7 +150,7 @@ protocol::DescribeGroupsResponse::Group GroupCoordinator::describe(int16_t versi
   description.group_state = "Dead";
   if (version >= kFirstDescribeWithNotFound) {
     description.error_code = ErrorCode::group_id_not_found;
-    description.error_message = "The group does not exist.";
+    description.error_message = fmt::format("Group {} not found.", group_id.substr(0, kMaxQuotedId));
   }
   return description;
 }

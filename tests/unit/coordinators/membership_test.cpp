@@ -139,6 +139,7 @@ TEST_F(Rebalancing, OnlyAChangeOrTheLeaderDisturbsAStableGroup) {
 
 TEST_F(Rebalancing, TheOldestMemberLeadsAfterTheLeaderLeaves) {
   stabilise({&ann, &cy, &bob});
+  restart();
   EXPECT_EQ(leave(ann), ErrorCode::none);
   EXPECT_EQ(leave(ann), ErrorCode::unknown_member_id);
   join(bob);

@@ -86,7 +86,7 @@ struct Shards : testing::Test {
   }
 
   template <typename Work>
-  Inbox<std::string> submit(Work work) {
+  Inbox<std::string> submit(const Work& work) {
     Inbox<std::string> inbox;
     shard->submit(inbox.reply(), [work](StateMachine& machine, Step& step, Reply<std::string> reply) {
       work(static_cast<Register&>(machine), step, reply);
