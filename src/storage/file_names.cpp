@@ -16,8 +16,9 @@ std::optional<Offset> parse_segment_name(std::string_view name, std::string_view
   constexpr size_t kDigits = 20;
   if (name.size() != kDigits + suffix.size() || !name.ends_with(suffix) || name.front() != '0') return {};
   Offset base;
-  const auto [stop, error] = std::from_chars(name.data(), name.data() + kDigits, base.value);
-  if (error != std::errc() || stop != name.data() + kDigits) return {};
+  const std::string_view digits = name.substr(0, kDigits);
+  const auto [stop, error] = std::from_chars(digits.data(), digits.data() + digits.size(), base.value);
+  if (error != std::errc() || stop != digits.data() + digits.size()) return {};
   return base;
 }
 

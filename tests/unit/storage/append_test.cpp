@@ -68,7 +68,7 @@ TEST(Failure, OneErrorInAWriteSyncOrWriteBehindStopsTheLogForGood) {
     Rig rig;
     ASSERT_TRUE(rig.open());
     rig.fail_once(operation, operation == Operation::sync ? Errc::no_space : Errc::io_failure);
-    (void)rig.append({.value_size = 5 << 20});
+    EXPECT_EQ(rig.append({.value_size = 5 << 20}).has_value(), operation != Operation::write);
     EXPECT_EQ(error_of(rig.world.wait(rig.log->sync())), Errc::io_failure);
     EXPECT_NE(rig.log->failure(), nullptr);
     EXPECT_EQ(error_of(rig.append()), Errc::io_failure);
