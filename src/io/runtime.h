@@ -10,6 +10,8 @@
 
 namespace millrace::io {
 
+class ZooKeeperConnector;
+
 // All that a broker knows of the outside world, real or simulated. It outlives the broker.
 struct Runtime {
   Clock& clock;
@@ -19,6 +21,7 @@ struct Runtime {
   Executor& pool;            // Blocking and heavy work, in no order.
   Loop& control;             // The controller; kept apart because an append can block a data loop.
   std::vector<Loop*> loops;  // Connections, partitions and coordinators.
+  ZooKeeperConnector* zookeeper = nullptr;  // Null in a simulated world that has no ZooKeeper.
 };
 
 }  // namespace millrace::io

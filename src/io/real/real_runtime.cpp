@@ -12,6 +12,7 @@
 #include "io/real/posix_disk.h"
 #include "io/real/tcp_network.h"
 #include "io/real/thread_pool.h"
+#include "io/real/zookeeper_client.h"
 
 namespace millrace::io {
 namespace {
@@ -52,9 +53,10 @@ struct RealRuntime::Parts {
   PosixDisk disk;
   ThreadPool pool;
   TcpNetwork network{pool};
+  RealZooKeeperConnector zookeeper{pool};
   EpollLoop control;
   std::deque<EpollLoop> loops;
-  Runtime runtime{clock, random, disk, network, pool, control, {}};
+  Runtime runtime{clock, random, disk, network, pool, control, {}, &zookeeper};
   std::vector<std::pair<EpollLoop*, std::thread>> threads;
 
   void start(EpollLoop& loop, std::string name) {

@@ -101,7 +101,7 @@ Result<Tail> LogFile::tail(LogIndex after) {
   if (after > last_.index) {
     return fail(Errc::offset_out_of_range, "{} ends at entry {}, before entry {}", path_, last_.index, after);
   }
-  Tail tail{.snapshot = {}, .entries = {}, .claim = claim_};
+  Tail tail{.snapshot = {}, .entries = {}, .claim = claim_, .claimant_present = claimant_present_};
   if (after == last_.index) return tail;
   MILLRACE_TRY_VALUE(contents, read());
   if (contents.intact_bytes != size_) return fail(Errc::corrupt_file, "{} was changed while in use", path_);
@@ -117,6 +117,7 @@ Result<ControllerEpoch> LogFile::claim(BrokerId controller, ControllerEpoch seen
     return fail(Errc::not_controller, "Broker {} became the controller first.", claim_.controller);
   }
   claim_ = {claim_.epoch + 1, controller};
+  claimant_present_ = true;
   return claim_.epoch;
 }
 

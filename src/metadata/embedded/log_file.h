@@ -17,6 +17,7 @@ class LogFile {
 
   Result<Tail> tail(LogIndex after);
   Result<ControllerEpoch> claim(BrokerId controller, ControllerEpoch seen);
+  void release() { claimant_present_ = false; }
   Result<> append(Entry entry);
   Result<> save_snapshot(const Snapshot& snapshot);
 
@@ -47,6 +48,7 @@ class LogFile {
   uint64_t size_ = 0;
   Entry last_;
   Claim claim_;  // In memory only: the data folder's lock keeps other processes out.
+  bool claimant_present_ = false;
   std::optional<Error> failure_;
 };
 

@@ -11,7 +11,7 @@ constexpr std::string_view kMagic = "MRML";
 constexpr int16_t kVersion = 1;
 constexpr size_t kChecksumSize = 4;
 constexpr size_t kLogHeaderSize = 4 + 2 + 4 + kChecksumSize;
-constexpr size_t kFrameHeaderSize = 1 + 8 + 4 + 4 + 4 + kChecksumSize;
+constexpr size_t kFrameHeaderSize = 1 + 8 + 4 + 4 + 4 + 8 + kChecksumSize;
 
 struct FrameHeader {
   FrameKind kind;
@@ -19,6 +19,7 @@ struct FrameHeader {
   ControllerEpoch epoch;
   size_t size;
   uint32_t checksum;
+  uint64_t chain;
 };
 
 bool starts_with_checked_block(ByteView bytes, size_t size) {
@@ -32,7 +33,8 @@ std::optional<FrameHeader> read_frame_header(ByteView bytes) {
                      .index = LogIndex(load_big_endian<int64_t>(&bytes[1])),
                      .epoch = ControllerEpoch(load_big_endian<int32_t>(&bytes[9])),
                      .size = load_big_endian<uint32_t>(&bytes[13]),
-                     .checksum = load_big_endian<uint32_t>(&bytes[17])};
+                     .checksum = load_big_endian<uint32_t>(&bytes[17]),
+                     .chain = load_big_endian<uint64_t>(&bytes[21])};
 }
 
 bool is_intact(const FrameHeader& header, ByteView frame) {
@@ -62,7 +64,7 @@ Result<BrokerId> read_log_header(ByteView bytes) {
 
 Result<> add_frame(LogContents& log, const FrameHeader& header, ByteView records) {
   const Entry* last = log.last();
-  Entry entry{header.index, header.epoch, to_bytes(records)};
+  Entry entry{header.index, header.epoch, to_bytes(records), header.chain};
   if (header.kind == FrameKind::snapshot && last == nullptr && header.index.valid()) {
     log.snapshot = std::move(entry);
   } else if (header.kind == FrameKind::entry && header.index.valid() &&
@@ -92,6 +94,7 @@ void append_frame(Bytes& out, FrameKind kind, const Entry& entry) {
   append_big_endian(out, entry.epoch.value);
   append_big_endian(out, static_cast<uint32_t>(entry.records.size()));
   append_big_endian(out, crc32c(entry.records));
+  append_big_endian(out, entry.chain);
   append_big_endian(out, crc32c(ByteView(out).subspan(start)));
   out.insert(out.end(), entry.records.begin(), entry.records.end());
 }

@@ -3,6 +3,7 @@
 #include <deque>
 #include <utility>
 
+#include "metadata/cache.h"
 #include "metadata/embedded/log_file.h"
 
 namespace millrace::metadata {
@@ -49,8 +50,18 @@ class EmbeddedStore final : public Store {
   EmbeddedStore(io::Executor& pool, LogFile file)
       : calls_(std::make_shared<CallQueue>(pool, std::move(file))) {}
 
-  io::Future<Result<Tail>> tail(LogIndex after) override {
-    return calls_->run([=](LogFile& file) { return file.tail(after); });
+  io::Future<Result<Tail>> tail(Position after) override {
+    return calls_->run([=](LogFile& file) { return file.tail(after.index); });
+  }
+
+  // No other process writes here.
+  io::Future<io::Done> changed() override { return io::Promise<io::Done>().future(); }
+  bool reachable() const override { return true; }
+  void release() override {
+    calls_->run([](LogFile& file) {
+      file.release();
+      return io::Done();
+    });
   }
 
   io::Future<Result<ControllerEpoch>> claim(BrokerId controller, ControllerEpoch seen) override {
@@ -75,6 +86,10 @@ class EmbeddedStore final : public Store {
 
 Result<std::unique_ptr<Store>> open_embedded_store(io::Disk& disk, io::Executor& pool,
                                                    const std::string& data_folder, BrokerId node) {
+  if (is_member_folder(disk, data_folder)) {
+    return fail(Errc::invalid_config, "{} belongs to a member of a cluster: set zookeeper.connect",
+                data_folder);
+  }
   MILLRACE_TRY_VALUE(file, LogFile::open(disk, data_folder, node));
   return std::make_unique<EmbeddedStore>(pool, std::move(file));
 }

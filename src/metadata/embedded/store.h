@@ -12,8 +12,8 @@
 namespace millrace::metadata {
 
 // A single node's store, in `<data_folder>/metadata/`. Blocks. The caller has made the data folder and holds
-// its lock. Refuses a folder that is damaged or was made under another node id. Later work runs on `pool`;
-// calls that were made still finish if the store is destroyed.
+// its lock. Refuses a folder that is damaged, a cluster member's, or made under another node id. Later work
+// runs on `pool`; calls that were made still finish if the store is destroyed.
 Result<std::unique_ptr<Store>> open_embedded_store(io::Disk& disk, io::Executor& pool,
                                                    const std::string& data_folder, BrokerId node);
 
