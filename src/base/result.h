@@ -73,6 +73,7 @@ enum class Errc {
 struct Error {
   Errc code;
   std::string message;  // For a person: names the cause, and the remedy where there is one.
+  int element = -1;     // Which element of the input is at fault, where that is known.
 };
 
 template <typename T = void>

@@ -58,7 +58,8 @@ class PartitionLog final : public StateLog {
 
     while (partition_->high_watermark() < partition_->end_offset()) {
       const auto moved = std::make_shared<WatermarkMoved>();
-      partition_->watch(moved);
+      uint64_t ticket = 0;
+      partition_->commit_watchers().add(moved, ticket);
       co_await moved->promise.future();
     }
   }
@@ -72,6 +73,8 @@ class PartitionLog final : public StateLog {
   }
 
   io::Task<Result<>> append(SharedBytes batch) override {
+    // The shard's state is only known to match the log of the epoch in which it was loaded.
+    if (Result<> leading = partition_->check_leader(epoch_); !leading) co_return leading;
     Race race;
     const io::Future<Result<>> first = race.promise.future();
     io::Timer timer;
@@ -85,6 +88,7 @@ class PartitionLog final : public StateLog {
 
  private:
   std::shared_ptr<replication::Partition> partition_;
+  const LeaderEpoch epoch_ = partition_->leader_epoch();
   io::Executor& pool_;
   io::Millis timeout_;
 };

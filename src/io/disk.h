@@ -61,6 +61,11 @@ struct FolderEntry {
   bool is_folder = false;
 };
 
+struct Space {
+  int64_t total_bytes = -1;  // -1: not known.
+  int64_t usable_bytes = -1;
+};
+
 // Any thread; every call may block. A new, renamed or removed name is durable only after sync_folder()
 // on the folder that holds it.
 class Disk {
@@ -80,6 +85,8 @@ class Disk {
   // A file, or a folder and all in it; no error if it is missing.
   virtual Result<> remove(const std::string& path) = 0;
   virtual Result<> sync_folder(const std::string& path) = 0;
+  // Of the file system that holds `path`.
+  virtual Space space(const std::string& /*path*/) { return {}; }
 };
 
 }  // namespace millrace::io

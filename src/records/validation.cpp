@@ -111,22 +111,40 @@ Result<Summary> summarize(BatchView batch, size_t decompressed_limit) {
   return summary;
 }
 
+// Finds the record that a refusal is about. This second pass keeps the first, which every batch gets, short.
+template <typename IsAtFault>
+std::unexpected<Error> blame(BatchView batch, IsAtFault is_at_fault, std::unexpected<Error> refusal) {
+  MILLRACE_TRY(scan_records(batch, kMaxDecompressedSize, [&](int32_t index, RecordOutline record) {
+    if (is_at_fault(record)) refusal.error().element = index;
+    return refusal.error().element < 0;
+  }));
+  return refusal;
+}
+
 Result<> check_timestamps(BatchView batch, const Summary& summary, const ValidationRules& rules,
                           int64_t now_ms) {
   if (rules.timestamp_type == TimestampType::log_append_time) {
     if (batch.timestamp_type() == TimestampType::create_time) return {};
     return fail(Errc::invalid_timestamp, "a producer may not set the timestamp type to LogAppendTime");
   }
+  const auto stamped = [&batch](int64_t timestamp) {
+    return [&batch, timestamp](RecordOutline record) {
+      return wrapping_add(batch.base_timestamp(), record.timestamp_delta) == timestamp;
+    };
+  };
   if (__int128{now_ms} - summary.min_timestamp > rules.timestamp_before_max_ms) {
-    return fail(
-        Errc::invalid_timestamp,
-        "timestamp {} is too far before the broker's time of {}: message.timestamp.before.max.ms is {}",
-        summary.min_timestamp, now_ms, rules.timestamp_before_max_ms);
+    return blame(
+        batch, stamped(summary.min_timestamp),
+        fail(Errc::invalid_timestamp,
+             "timestamp {} is too far before the broker's time of {}: message.timestamp.before.max.ms is {}",
+             summary.min_timestamp, now_ms, rules.timestamp_before_max_ms));
   }
   if (__int128{summary.max_timestamp} - now_ms > rules.timestamp_after_max_ms) {
-    return fail(Errc::invalid_timestamp,
-                "timestamp {} is too far after the broker's time of {}: message.timestamp.after.max.ms is {}",
-                summary.max_timestamp, now_ms, rules.timestamp_after_max_ms);
+    return blame(
+        batch, stamped(summary.max_timestamp),
+        fail(Errc::invalid_timestamp,
+             "timestamp {} is too far after the broker's time of {}: message.timestamp.after.max.ms is {}",
+             summary.max_timestamp, now_ms, rules.timestamp_after_max_ms));
   }
   return {};
 }
@@ -140,7 +158,9 @@ Result<> check_records(BatchView batch, const Summary& summary, const Validation
   }
   MILLRACE_TRY(check_timestamps(batch, summary, rules, now_ms));
   if (rules.compacted && !summary.all_keyed) {
-    return fail(Errc::invalid_record, "a compacted topic takes no record without a key");
+    return blame(
+        batch, [](RecordOutline record) { return !record.has_key; },
+        fail(Errc::invalid_record, "a compacted topic takes no record without a key"));
   }
   return {};
 }

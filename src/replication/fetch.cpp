@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "records/batch.h"
+#include "replication/fetch_rules.h"
+
 namespace millrace::replication {
 namespace {
 
@@ -54,8 +57,10 @@ class Collector {
 // holds it; so a long poll ends with data in hand and no hop to call it off. Either loop may free it.
 class Share final : public Watcher, public std::enable_shared_from_this<Share> {
  public:
-  Share(Replicas& replicas, const FetchPlan& plan, size_t index, std::weak_ptr<Collector> collector)
-      : replicas_(replicas),
+  Share(AllReplicas all, size_t loop, const FetchPlan& plan, size_t index, std::weak_ptr<Collector> collector)
+      : all_(all),
+        replicas_(*all[loop]),
+        by_(plan.by),
         max_bytes_(plan.max_bytes),
         min_bytes_(plan.max_wait > io::Duration::zero() ? plan.min_bytes : 0),
         index_(index),
@@ -84,24 +89,29 @@ class Share final : public Watcher, public std::enable_shared_from_this<Share> {
   io::Task<> read(std::shared_ptr<Share> /*keep_alive*/) {
     reading_ = true;
     changed_ = false;
-    watched_at_.resize(items_.size());
+    if (by_.follower.valid() && tickets_.empty()) report_positions(replicas_, by_, items_);
+    tickets_.resize(items_.size());
     Reading reading{std::vector<FetchOutcome>(items_.size())};
     size_t taken = 0;
     for (size_t i = 0; i < items_.size(); ++i) {
       const FetchPlan::Item& item = items_[i];
       FetchOutcome& outcome = reading.outcomes[i];
-      Partition* partition = inspect(item, outcome);
-      if (partition != nullptr) {
+      if (Partition* partition = inspect(replicas_, by_, item, outcome)) {
+        const bool to_end = by_.follower.valid();
         const size_t room = std::min(item.max_bytes, max_bytes_ - std::min(taken, max_bytes_));
-        const size_t waiting = partition->log().bytes_between(item.offset, outcome.high_watermark);
-        if (waiting == 0 || min_bytes_ > 1) watch(i, *partition);
-        auto fetched = partition->try_read(item.offset, room, taken == 0);
-        if (fetched && !*fetched) fetched = co_await partition->read(item.offset, room, taken == 0);
+        const size_t waiting = partition->log().bytes_between(
+            item.offset, to_end ? partition->end_offset() : outcome.high_watermark);
+        if (min_bytes_ > 1 || (min_bytes_ == 1 && waiting == 0)) watch(i, *partition);
+        auto fetched = partition->try_read(item.offset, room, taken == 0, to_end);
+        if (fetched && !*fetched)
+          fetched = co_await read_cold(item, partition->read(item.offset, room, taken == 0, to_end),
+                                       outcome.leader_epoch);
         keep(std::move(fetched), outcome);
         taken += io::size_of(outcome.batches);
         reading.available += std::max(io::size_of(outcome.batches), std::min(waiting, item.max_bytes));
       }
-      reading.urgent = reading.urgent || outcome.error || outcome.diverged;
+      reading.urgent =
+          reading.urgent || outcome.urgent() || outcome.high_watermark > item.known_high_watermark;
     }
     const bool enough = reading.urgent || reading.available >= min_bytes_;
     deliver(std::move(reading));
@@ -110,32 +120,30 @@ class Share final : public Watcher, public std::enable_shared_from_this<Share> {
     if (changed_ && !enough) read_soon();
   }
 
-  // Fills in all but the batches. Null if there is nothing to read.
-  Partition* inspect(const FetchPlan::Item& item, FetchOutcome& outcome) const {
-    const Result<Partition*> found = replicas_.find(item.partition, item.current_leader_epoch);
-    if (!found) {
-      outcome.error = found.error().code;
-      return nullptr;
-    }
-    Partition& partition = **found;
-    outcome.leader_epoch = partition.leader_epoch();
-    outcome.high_watermark = partition.high_watermark();
-    outcome.log_start_offset = partition.start_offset();
-    if (!item.last_fetched_epoch.valid()) return &partition;
-    const storage::EpochEnd end = partition.log().end_of_epoch(item.last_fetched_epoch);
-    if (!end.epoch.valid() || item.offset < partition.start_offset()) {
-      outcome.error = Errc::offset_out_of_range;
-    } else if (end.epoch < item.last_fetched_epoch || end.end_offset < item.offset) {
-      outcome.diverged = end;
-    }
-    return outcome.error || outcome.diverged ? nullptr : &partition;
+  // The follower's other partitions wait for this read too, whichever loop owns them.
+  io::Task<Result<storage::Fetched>> read_cold(FetchPlan::Item item,
+                                               io::Future<Result<storage::Fetched>> read, LeaderEpoch epoch) {
+    tell_follower_clocks(&FollowerClocks::begin_slow_read);
+    Result<storage::Fetched> fetched = co_await read;
+    tell_follower_clocks(&FollowerClocks::end_slow_read);
+    if (!replicas_.find_replica(item.partition, epoch))
+      co_return fail(Errc::not_leader, "the leader changed during the read");
+    co_return fetched;
   }
 
-  // A partition forgets its watchers when its high watermark moves, and only then.
+  void tell_follower_clocks(void (FollowerClocks::*event)(BrokerId)) const {
+    if (!by_.follower.valid()) return;
+    for (Replicas* replicas : all_) {
+      io::run_on(replicas->loop(),
+                 [replicas, event, id = by_.follower] { (replicas->follower_clocks().*event)(id); });
+    }
+  }
+
   void watch(size_t item, Partition& partition) {
-    if (min_bytes_ == 0 || watched_at_[item] == partition.high_watermark()) return;
-    watched_at_[item] = partition.high_watermark();
-    partition.watch(weak_from_this());
+    if (by_.follower.valid()) partition.append_watchers().add(weak_from_this(), tickets_[item].append);
+    if (!by_.follower.valid() || items_[item].known_high_watermark < Offset(INT64_MAX)) {
+      partition.commit_watchers().add(weak_from_this(), tickets_[item].commit);
+    }
   }
 
   static void keep(Result<std::optional<storage::Fetched>> fetched, FetchOutcome& outcome) {
@@ -154,7 +162,14 @@ class Share final : public Watcher, public std::enable_shared_from_this<Share> {
     home_->post(std::move(hand_over));
   }
 
+  struct Tickets {
+    uint64_t append = 0;
+    uint64_t commit = 0;
+  };
+
+  const AllReplicas all_;
   Replicas& replicas_;
+  const Fetching by_;
   io::Loop* const home_ = io::Loop::current();
   const size_t max_bytes_;
   const size_t min_bytes_;
@@ -163,21 +178,33 @@ class Share final : public Watcher, public std::enable_shared_from_this<Share> {
   std::vector<FetchPlan::Item> items_;
 
   // These belong to the partitions' loop.
-  std::vector<Offset> watched_at_;
+  std::vector<Tickets> tickets_;
   bool reading_ = false;
   bool changed_ = false;
 };
+
+// Readers drop a partial batch at the end, but fail on one with no whole batch before it.
+io::Payload cut_to(size_t size, io::Payload batches) {
+  if (size < records::kBatchHeaderSize) return {};
+  if (const auto* bytes = std::get_if<SharedBytes>(&batches)) {
+    return bytes->slice(0, records::BatchView(bytes->view()).size() <= size ? size : 0);
+  }
+  const auto& range = std::get<io::FileRange>(batches);
+  std::array<uint8_t, records::kBatchHeaderSize> header;
+  if (range.file->read_cached_at(range.position, header) < header.size() ||
+      records::BatchView(header).size() > size)
+    return {};
+  return io::FileRange{range.file, range.position, size};
+}
 
 // Each loop read as if it were alone, so the limits are applied again over them all.
 void hold_to_limits(const FetchPlan& plan, std::vector<FetchOutcome>& outcomes) {
   size_t taken = 0;
   for (size_t i = 0; i < outcomes.size(); ++i) {
-    const size_t size = io::size_of(outcomes[i].batches);
-    if (taken > 0 && (size > plan.items[i].max_bytes || taken + size > plan.max_bytes)) {
-      outcomes[i].batches = SharedBytes();
-    } else {
-      taken += size;
-    }
+    io::Payload& batches = outcomes[i].batches;
+    const size_t room = std::min(plan.items[i].max_bytes, plan.max_bytes - std::min(taken, plan.max_bytes));
+    if (taken > 0 && io::size_of(batches) > room) batches = cut_to(room, std::move(batches));
+    taken += io::size_of(batches);
   }
 }
 
@@ -202,7 +229,7 @@ io::Task<std::vector<FetchOutcome>> fetch(AllReplicas all, FetchPlan plan) {
   for (const FetchPlan::Item& item : plan.items) {
     const size_t loop = loop_index_of(item.partition, all.size());
     std::shared_ptr<Share>& share = shares[share_of_loop[loop]];
-    if (!share) share = std::make_shared<Share>(*all[loop], plan, share_of_loop[loop], collector);
+    if (!share) share = std::make_shared<Share>(all, loop, plan, share_of_loop[loop], collector);
     share->add(item);
   }
   for (const std::shared_ptr<Share>& share : shares) share->start();

@@ -7,6 +7,14 @@
 
 namespace millrace::replication {
 
+// Who reads.
+struct Fetching {
+  BrokerId follower;  // Not valid for a consumer.
+  metadata::BrokerEpoch follower_epoch;
+  bool from_any_replica = false;
+  std::string rack;  // If set, a leader sends the consumer to a follower there.
+};
+
 struct FetchPlan {
   struct Item {
     PartitionId partition;
@@ -14,12 +22,16 @@ struct FetchPlan {
     size_t max_bytes = 0;
     LeaderEpoch current_leader_epoch;
     LeaderEpoch last_fetched_epoch;
+    // From a follower: where its log starts, and the high watermark past which it wants to hear at once.
+    Offset log_start_offset;
+    Offset known_high_watermark{INT64_MAX};
   };
 
   std::vector<Item> items;  // Earlier ones have first call on `max_bytes`.
   size_t max_bytes = 0;
   size_t min_bytes = 0;
   io::Duration max_wait{};
+  Fetching by;
 };
 
 struct FetchOutcome {
@@ -28,7 +40,10 @@ struct FetchOutcome {
   Offset high_watermark;
   Offset log_start_offset;
   std::optional<storage::EpochEnd> diverged;  // The reader's log forks from this one at or before here.
+  BrokerId preferred_replica;
   io::Payload batches;
+
+  bool urgent() const { return error || diverged || preferred_replica.valid(); }
 };
 
 // Reads the items on their loops, and waits there until they hold `min_bytes`, one has an error, or

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -8,6 +7,8 @@
 #include "config/topic_config.h"
 #include "io/task.h"
 #include "metadata/state.h"
+#include "replication/leadership.h"
+#include "replication/watch_list.h"
 #include "storage/log.h"
 
 namespace millrace::replication {
@@ -21,91 +22,151 @@ struct Appended {
   int64_t log_append_time = -1;  // -1 unless the topic stamps its own time.
 };
 
-// Waits for a partition's high watermark to move, or for the partition to stop.
-class Watcher {
+// What a partition needs of the loop that holds it.
+class PartitionHost {
  public:
-  virtual ~Watcher() = default;
+  virtual ~PartitionHost() = default;
 
-  // On the partition's loop, once for each watch(). It must not call the partition before returning.
-  virtual void on_change() = 0;
+  virtual BrokerId self() const = 0;
+  virtual const io::Clock& clock() const = 0;
+  virtual FollowerClocks& follower_clocks() = 0;
+  virtual FollowerLimits follower_limits() const = 0;
+
+  virtual void maintain_soon(const PartitionId& id) = 0;
+  virtual void review_soon(const PartitionId& id) = 0;
 };
 
-// One partition as its leader sees it. It belongs to one loop, and is held by shared_ptr.
+// This broker's replica of one partition, as leader (partition_leader.cpp) or as follower
+// (partition_follower.cpp). It belongs to one loop, and is held by shared_ptr.
 class Partition : public std::enable_shared_from_this<Partition> {
  public:
-  // Called when the log starts to need maintain().
-  using OnActive = std::function<void(const PartitionId&)>;
+  Partition(PartitionId id, std::string name, std::unique_ptr<storage::Log> log, PartitionHost& host);
 
-  Partition(PartitionId id, std::string name, std::unique_ptr<storage::Log> log, OnActive on_active);
-
-  void lead(const metadata::Partition& state, const config::TopicConfig& config,
-            const storage::LogConfig& log);
-  // Answers all who wait with `why`, as it will all who come. The log can then be closed or removed.
+  // Takes the role that `state` gives this broker. Not while repairing().
+  void apply(const metadata::Partition& state, const config::TopicConfig& config,
+             const storage::LogConfig& log);
+  // Answers all who wait, and refuses all who come with `why`. The log can then be closed or removed.
   void stop(Error why);
+  // Returns whether it needs to be called again soon.
+  bool maintain(int64_t now_wall_ms);
 
   const PartitionId& id() const { return id_; }
   const std::string& name() const { return name_; }  // "<topic>-<index>"
   const config::TopicConfig& config() const { return config_; }
+  BrokerId leader() const { return leader_; }
   LeaderEpoch leader_epoch() const { return leader_epoch_; }
+  const Leadership* leadership() const { return leadership_.get(); }  // Null unless it leads.
   Offset start_offset() const { return log_->start_offset(); }
   Offset end_offset() const { return log_->end_offset(); }
-  // Readers see, and producers have been promised, only what is below it.
+  // Consumers see, and acks=-1 has promised, only what is below it.
   Offset high_watermark() const { return high_watermark_; }
   storage::Log& log() { return *log_; }
 
-  // Whether a request that believes in `epoch` (or in none) may be served.
-  Result<> check_epoch(LeaderEpoch epoch) const;
+  // Whether a request that believes in `epoch` (or in none) may be served by a replica, or by the leader.
+  Result<> check_replica(LeaderEpoch epoch) const;
+  Result<> check_leader(LeaderEpoch epoch) const;
+
+  // As storage::Log's, bounded by the high watermark unless the reader is a follower.
+  Result<std::optional<storage::Fetched>> try_read(Offset from, size_t max_bytes, bool at_least_one,
+                                                   bool to_end = false);
+  io::Future<Result<storage::Fetched>> read(Offset from, size_t max_bytes, bool at_least_one,
+                                            bool to_end = false);
+
+  // Both are also told of a new epoch, and of stop().
+  WatchList& commit_watchers() { return commit_watchers_; }
+  WatchList& append_watchers() { return append_watchers_; }
+
+  // As leader.
 
   // `batch` has been validated, or built here. Batches get their offsets in the order of these calls, and
-  // those of one turn of the loop share a write. The answer follows that write, and the sync if
-  // flush.messages asks for one.
-  io::Future<Result<Appended>> append(SharedBytes batch, Acks acks);
+  // those of one turn of the loop share a write. The answer follows that write, the sync if flush.messages
+  // asks for one and, with Acks::all, the high watermark. Once the batch may be stored, the only errors are
+  // Errc::timed_out and Errc::not_enough_replicas_after_append.
+  io::Future<Result<Appended>> append(SharedBytes batch, Acks acks,
+                                      io::Duration timeout = std::chrono::minutes(1));
+  // Moves the start up to `start`; once the ISR has too, answers with the lowest start in it.
+  io::Future<Result<Offset>> delete_records(Offset start, io::Duration timeout);
 
-  // As storage::Log's, bounded by the high watermark.
-  Result<std::optional<storage::Fetched>> try_read(Offset from, size_t max_bytes, bool at_least_one);
-  io::Future<Result<storage::Fetched>> read(Offset from, size_t max_bytes, bool at_least_one);
+  void on_follower_fetch(const FollowerReport& report);
+  // A few times a second, if it has followers. `controller_silent` as they may be.
+  std::optional<controller::IsrChange> review(bool controller_silent);
+  void on_isr_answer(const controller::IsrChange& asked, const Result<metadata::Partition>& answer);
 
-  void watch(std::weak_ptr<Watcher> watcher);
+  // As follower: what the leader of the current epoch answered.
 
-  // Returns whether it needs to be called again soon.
-  bool maintain(int64_t now_wall_ms);
+  // Checks and appends batches.
+  Result<> replicate(const SharedBytes& batches, Offset leader_high_watermark, Offset leader_start);
+  // If the flush settings ask for one, the sync that must succeed before the log's end is reported.
+  std::optional<io::Future<Result<>>> sync_if_wanted();
+  // Where this log must end, given where the leader says that it forks.
+  Offset end_of_common_prefix(const storage::EpochEnd& leaders) const;
+  // Repairs. Until one ends the partition is neither read nor given a new role.
+  io::Future<Result<>> truncate(Offset end);
+  io::Future<Result<>> restart_at(Offset start, Bytes leaders_state);
+  bool repairing() const { return repairing_; }
+  io::Future<io::Done> repaired();
 
  private:
-  struct Pending {
+  struct PendingAppend {
     Appended appended;
+    Acks acks;
+    io::Instant deadline;
     io::Promise<Result<Appended>> promise;
   };
 
-  Result<Appended> stage(SharedBytes batch, Acks acks);
-  void write_staged();
-  void apply_flush_policy();
-  void require_sync();
-  io::Task<> sync_until_caught_up();
-  void commit(Offset end);
-  void notify_watchers();
+  struct PendingDeletion {
+    Offset start;
+    io::Instant deadline;
+    io::Promise<Result<Offset>> promise;
+  };
+
+  void step_down();
+  void set_high_watermark(Offset offset);
+  bool wants_sync();
   void note_activity();
   void report(const Error& error);
+
+  Result<Appended> stage(SharedBytes batch, Acks acks);
+  void write_staged();
+  void after_write();
+  io::Task<> sync_until_caught_up();
+  io::Task<> move_start(PendingDeletion deletion);
+  void advance();
+  void answer_deletions();
+  void expire_requests();
+
+  io::Future<Result<>> repair(io::Future<Result<>> work);
+  io::Task<Result<>> finish_repair(io::Future<Result<>> work);
 
   const PartitionId id_;
   const std::string name_;
   const std::unique_ptr<storage::Log> log_;
-  OnActive on_active_;
+  PartitionHost& host_;
   bool active_ = false;
 
   config::TopicConfig config_;
+  BrokerId leader_;
   LeaderEpoch leader_epoch_;
-  bool enough_replicas_ = true;
+  Offset high_watermark_;
   std::optional<Error> stopped_;
   bool reported_failure_ = false;
-
-  std::vector<Pending> staged_;   // Waiting for this turn's write.
-  std::vector<Pending> written_;  // Waiting for the high watermark.
-  Offset high_watermark_;
-  Offset must_sync_;  // The high watermark passes nothing below this until it is synced.
+  WatchList commit_watchers_, append_watchers_;
   io::Timer flush_timer_;
 
-  std::vector<std::weak_ptr<Watcher>> watchers_;
+  std::unique_ptr<Leadership> leadership_;
+  bool isolated_ = false;
+  std::vector<PendingAppend> staged_;   // Waiting for this turn's write.
+  std::vector<PendingAppend> written_;  // Waiting for a sync or for the high watermark.
+  std::vector<PendingDeletion> deletions_;
+  Offset must_sync_;  // Nothing below this is acknowledged until it is synced.
+  Offset stored_;     // All below it is written, and synced if it had to be.
+
+  Offset start_asked_;
+  bool repairing_ = false;
+  std::vector<io::Promise<io::Done>> awaiting_repair_;
+
   io::Scope syncing_;
+  io::Scope scope_;
 };
 
 }  // namespace millrace::replication

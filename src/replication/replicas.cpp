@@ -1,6 +1,7 @@
 #include "replication/replicas.h"
 
 #include "base/log.h"
+#include "replication/fetcher.h"
 #include "replication/stray_folders.h"
 #include "replication/topic_settings.h"
 
@@ -8,7 +9,7 @@ namespace millrace::replication {
 namespace {
 
 constexpr io::Millis kMaintenanceInterval{1000};
-constexpr int64_t kLongestRetentionCheckMs = 86'400'000;
+constexpr int64_t kDayMs = 86'400'000;  // Longer intervals are cut to this, which no clock overflows on.
 
 // Logs are opened in groups, side by side on the pool; a group shares its syncs.
 constexpr size_t kLogsPerJob = 32;
@@ -34,34 +35,57 @@ std::vector<Result<storage::StoredLog>> open_folders(io::Disk& disk, const io::C
 
 }  // namespace
 
-struct Replicas::Opening {
+// What the metadata asks of one replica here.
+struct Replicas::Assignment {
   metadata::TopicPtr topic;
   int32_t index;
   config::TopicConfig config;
+
+  PartitionId id() const { return {topic->id, index}; }
 };
 
-Replicas::Replicas(io::Runtime& runtime, const config::BrokerConfig& config, size_t loop_index,
-                   size_t max_open_files)
+Replicas::Replicas(io::Runtime& runtime, const config::BrokerConfig& config, controller::LeaderLink& link,
+                   size_t loop_index, size_t max_open_files)
     : runtime_(runtime),
       config_(config),
+      link_(link),
       loop_index_(loop_index),
       storage_(runtime.clock, runtime.disk, runtime.pool,
-               limits_of(config, runtime.loops.size(), max_open_files)) {
+               limits_of(config, runtime.loops.size(), max_open_files)),
+      isr_keeper_(runtime.clock, link, io::Millis(config.broker_session_timeout_ms)) {
   check_retention();
 }
 
-Result<Partition*> Replicas::find(const PartitionId& id, LeaderEpoch expected) const {
+Replicas::~Replicas() = default;
+
+FollowerLimits Replicas::follower_limits() const {
+  return {.lag = io::Millis(std::min(config_.replica_lag_time_max_ms, kDayMs)),
+          .silence = io::Millis(config_.broker_session_timeout_ms)};
+}
+
+Result<Partition*> Replicas::find_replica(const PartitionId& id, LeaderEpoch expected) const {
   const auto found = partitions_.find(id);
   if (found == partitions_.end()) return fail(Errc::not_leader, "this broker does not hold the partition");
   MILLRACE_TRY(found->second);
   Partition* partition = found->second->get();
-  MILLRACE_TRY(partition->check_epoch(expected));
+  MILLRACE_TRY(partition->check_replica(expected));
+  return partition;
+}
+
+Result<Partition*> Replicas::find(const PartitionId& id, LeaderEpoch expected) const {
+  MILLRACE_TRY_VALUE(partition, find_replica(id, expected));
+  MILLRACE_TRY(partition->check_leader(expected));
   return partition;
 }
 
 std::shared_ptr<Partition> Replicas::share(const PartitionId& id) const {
-  const Result<Partition*> partition = find(id);
-  return partition ? (*partition)->shared_from_this() : nullptr;
+  const auto found = partitions_.find(id);
+  return found == partitions_.end() ? nullptr : found->second.value_or(nullptr);
+}
+
+bool Replicas::holds(const metadata::Topic& topic, int32_t index) const {
+  const metadata::Partition* state = topic.find_partition(index);
+  return state != nullptr && owns({topic.id, index}) && std::ranges::count(state->replicas, self()) > 0;
 }
 
 std::string Replicas::folder_of(const metadata::Topic& topic, int32_t index) const {
@@ -72,16 +96,21 @@ io::Task<io::Done> Replicas::remove_deleted(metadata::ImagePtr next) {
   std::vector<std::shared_ptr<Partition>> leaving;
   std::vector<io::Future<Result<>>> removals;
   for (const metadata::TopicChange& change : metadata::changed_topics(*image_, *next)) {
-    if (change.after) continue;
+    if (!change.before) continue;
     const metadata::Topic& topic = *change.before;
-    const bool deleted = next->was_removed(topic.id);
     for (int32_t index = 0; topic.find_partition(index) != nullptr; ++index) {
+      if (!holds(topic, index) || (change.after && holds(*change.after, index))) continue;
+      const bool moved = change.after && change.after->find_partition(index) != nullptr;
+      const bool unwanted = moved || next->was_removed(topic.id);
       const auto entry = partitions_.extract({topic.id, index});
       if (entry && entry.mapped()) {
         Partition& partition = *leaving.emplace_back(*entry.mapped());
-        partition.stop({Errc::unknown_topic, "the topic was deleted"});
-        removals.push_back(deleted ? partition.log().remove() : partition.log().close());
-      } else if (entry && deleted) {
+        leave_fetcher(partition);
+        isr_keeper_.remove(partition.id());
+        partition.stop(moved ? Error{Errc::not_leader, "the replica was moved"}
+                             : Error{Errc::unknown_topic, "the topic was deleted"});
+        removals.push_back(unwanted ? partition.log().remove() : partition.log().close());
+      } else if (entry && unwanted) {
         removals.push_back(
             io::run_on(runtime_.pool, [&disk = runtime_.disk, folder = folder_of(topic, index)] {
               return storage::remove_log_folder(disk, folder);
@@ -91,96 +120,159 @@ io::Task<io::Done> Replicas::remove_deleted(metadata::ImagePtr next) {
   }
   for (const auto& removal : removals) {
     if (const Result<> removed = co_await removal; !removed) {
-      log::warn("a deleted topic's data stays until the next start: {}", removed.error().message);
+      log::warn("a replica that is no longer wanted stays on disk: {}", removed.error().message);
     }
   }
   co_return io::Done();
 }
 
+std::vector<Replicas::Assignment> Replicas::changed_assignments(const metadata::Image& next) const {
+  std::vector<Assignment> assignments;
+  const auto add = [&](const metadata::TopicPtr& topic) {
+    const config::TopicConfig config = topic_config_of(config_, next, *topic);
+    for (int32_t index = 0; topic->find_partition(index) != nullptr; ++index) {
+      if (holds(*topic, index)) assignments.push_back({topic, index, config});
+    }
+  };
+  if (topic_defaults_differ(*image_, next)) {
+    for (const metadata::TopicPtr& topic : next.topics()) add(topic);
+    return assignments;
+  }
+  for (const metadata::TopicChange& change : metadata::changed_topics(*image_, next)) {
+    if (change.after) add(change.after);
+  }
+  return assignments;
+}
+
 io::Task<io::Done> Replicas::open_and_update(metadata::ImagePtr next) {
-  std::vector<Opening> missing;
-  if (topic_defaults_differ(*image_, *next)) {
-    for (const metadata::TopicPtr& topic : next->topics()) update(*next, topic, missing);
-  } else {
-    for (const metadata::TopicChange& change : metadata::changed_topics(*image_, *next)) {
-      if (change.after) update(*next, change.after, missing);
+  std::vector<Assignment> assignments = changed_assignments(*next);
+  image_ = std::move(next);
+  for (const auto& [leader, fetcher] : fetchers_) fetcher->set_address(address_of(leader));
+  std::vector<Assignment> missing;
+  for (Assignment& assignment : assignments) {
+    if (const std::shared_ptr<Partition> partition = share(assignment.id())) {
+      while (partition->repairing()) co_await partition->repaired();
+      apply(partition, assignment);
+    } else if (!partitions_.contains(assignment.id())) {
+      missing.push_back(std::move(assignment));
     }
   }
-  image_ = std::move(next);
   co_await open(std::move(missing));
   co_return io::Done();
 }
 
-void Replicas::update(const metadata::Image& image, const metadata::TopicPtr& topic,
-                      std::vector<Opening>& missing) {
-  const config::TopicConfig config = topic_config_of(config_, image, *topic);
-  for (int32_t index = 0; const metadata::Partition* state = topic->find_partition(index); ++index) {
-    if (!owns({topic->id, index}) || state->leader != config_.node_id) continue;
-    if (const auto partition = share({topic->id, index})) {
-      partition->lead(*state, config, log_config_of(config_, config));
-    } else {
-      missing.push_back({topic, index, config});
-    }
+void Replicas::apply(const std::shared_ptr<Partition>& partition, const Assignment& assignment) {
+  const metadata::Partition& state = *assignment.topic->find_partition(assignment.index);
+  if (state.leader != partition->leader()) leave_fetcher(*partition);
+  partition->apply(state, assignment.config, log_config_of(config_, assignment.config));
+  if (state.leader == self() && state.replicas.size() > 1) {
+    isr_keeper_.add(partition);
+  } else {
+    isr_keeper_.remove(partition->id());
   }
+  if (state.leader == self() || !state.leader.valid()) return;
+  std::unique_ptr<Fetcher>& fetcher = fetchers_[state.leader];
+  if (!fetcher) {
+    fetcher = std::make_unique<Fetcher>(runtime_, config_, link_, state.leader);
+    fetcher->set_address(address_of(state.leader));
+  }
+  fetcher->follow(partition);
 }
 
-io::Task<> Replicas::open(std::vector<Opening> missing) {
+void Replicas::leave_fetcher(const Partition& partition) {
+  const auto found = fetchers_.find(partition.leader());
+  if (found == fetchers_.end()) return;
+  found->second->unfollow(partition.id());
+  if (found->second->empty()) fetchers_.erase(found);
+}
+
+std::optional<io::Address> Replicas::address_of(BrokerId broker) const {
+  const metadata::Broker* found = image_->find_broker(broker);
+  const metadata::Endpoint* endpoint =
+      found != nullptr ? found->find_endpoint(config_.inter_broker_listener_name) : nullptr;
+  if (endpoint == nullptr) return std::nullopt;
+  return io::Address{endpoint->host, endpoint->port};
+}
+
+io::Task<> Replicas::open(std::vector<Assignment> missing) {
   std::vector<io::Future<std::vector<Result<storage::StoredLog>>>> jobs;
   std::vector<storage::LogSpec> specs;
-  for (const Opening& opening : missing) {
-    specs.push_back({folder_of(*opening.topic, opening.index), opening.topic->id,
-                     log_config_of(config_, opening.config)});
-    if (specs.size() < kLogsPerJob && &opening != &missing.back()) continue;
+  for (const Assignment& each : missing) {
+    specs.push_back(
+        {folder_of(*each.topic, each.index), each.topic->id, log_config_of(config_, each.config)});
+    if (specs.size() < kLogsPerJob && &each != &missing.back()) continue;
     jobs.push_back(
         io::run_on(runtime_.pool, [&runtime = runtime_, image = image_, specs = std::exchange(specs, {})] {
           return open_folders(runtime.disk, runtime.clock, *image, specs);
         }));
   }
-  size_t next = 0;
-  for (const auto& job : jobs) {
-    for (Result<storage::StoredLog>& stored : co_await job) adopt(missing[next++], std::move(stored));
-  }
+  // All take their roles together: a leader starts to time its followers, and each change restarts a fetcher.
+  std::vector<Result<storage::StoredLog>> logs;
+  for (const auto& job : jobs) std::ranges::move(co_await job, std::back_inserter(logs));
+  for (size_t i = 0; i < logs.size(); ++i) adopt(missing[i], std::move(logs[i]));
 }
 
-void Replicas::adopt(const Opening& opening, Result<storage::StoredLog> stored) {
-  const PartitionId id{opening.topic->id, opening.index};
-  std::string name = storage::folder_name(opening.topic->name, opening.index);
+void Replicas::adopt(const Assignment& assignment, Result<storage::StoredLog> stored) {
+  std::string name = storage::folder_name(assignment.topic->name, assignment.index);
   if (!stored) {
     log::error("{} is offline until the cause is put right and the broker restarted: {}", name,
                stored.error().message);
-    partitions_.insert_or_assign(id, fail(Errc::io_failure, "{} is offline: see the broker's log", name));
+    partitions_.emplace(assignment.id(), fail(Errc::io_failure, "{} is offline: see the broker's log", name));
     return;
   }
-  const storage::LogConfig log_config = log_config_of(config_, opening.config);
-  const auto partition = std::make_shared<Partition>(
-      id, std::move(name), std::make_unique<storage::Log>(storage_, std::move(*stored), log_config),
-      [this](const PartitionId& active) { note_active(active); });
-  partition->lead(*opening.topic->find_partition(opening.index), opening.config, log_config);
-  partitions_.insert_or_assign(id, partition);
+  auto log =
+      std::make_unique<storage::Log>(storage_, std::move(*stored), log_config_of(config_, assignment.config));
+  PartitionHost& host = *this;
+  const auto partition = std::make_shared<Partition>(assignment.id(), std::move(name), std::move(log), host);
+  partitions_.emplace(assignment.id(), partition);
+  apply(partition, assignment);
 }
 
-void Replicas::note_active(const PartitionId& id) {
+io::Task<std::vector<controller::LogPosition>> Replicas::log_positions(std::vector<PartitionId> partitions) {
+  std::vector<controller::LogPosition> positions;
+  for (const PartitionId& id : partitions) {
+    if (!owns(id)) continue;
+    const std::shared_ptr<Partition> partition = share(id);
+    while (partition && partition->repairing()) co_await partition->repaired();
+    controller::LogPosition& position = positions.emplace_back(id);
+    if (!partition || partition->log().failure() != nullptr) continue;
+    position.end_offset = partition->end_offset();
+    // A log that retention has emptied is as far on as the epoch that it ends in.
+    position.last_epoch = partition->log().last_batch_epoch();
+    if (!position.last_epoch.valid() && position.end_offset > Offset(0))
+      position.last_epoch = partition->log().latest_epoch();
+  }
+  co_return positions;
+}
+
+bool Replicas::lost_data() const {
+  return std::ranges::any_of(partitions_, [](const auto& entry) {
+    return !entry.second || (*entry.second)->log().failure() != nullptr;
+  });
+}
+
+void Replicas::maintain_soon(const PartitionId& id) {
   active_.insert(id);
-  if (!maintenance_timer_.pending())
-    maintenance_timer_.start(kMaintenanceInterval, [this] { maintain_active(); });
+  if (maintenance_timer_.pending()) return;
+  maintenance_timer_.start(kMaintenanceInterval, [this] {
+    for (const PartitionId& active : std::exchange(active_, {})) maintain(active);
+  });
 }
 
 void Replicas::maintain(const PartitionId& id) {
   const auto partition = share(id);
-  if (partition && partition->maintain(runtime_.clock.wall_ms())) note_active(id);
-}
-
-void Replicas::maintain_active() {
-  for (const PartitionId& id : std::exchange(active_, {})) maintain(id);
+  if (partition && partition->maintain(runtime_.clock.wall_ms())) maintain_soon(id);
 }
 
 void Replicas::check_retention() {
   for (const auto& [id, partition] : partitions_) maintain(id);
-  const io::Millis interval(std::min(config_.log_retention_check_interval_ms, kLongestRetentionCheckMs));
+  const io::Millis interval(std::min(config_.log_retention_check_interval_ms, kDayMs));
   retention_timer_.start(interval, [this] { check_retention(); });
 }
 
 io::Task<bool> Replicas::close() {
+  fetchers_.clear();
+  isr_keeper_.stop();
   std::vector<io::Future<Result<>>> closings;
   for (const auto& [id, partition] : partitions_) {
     if (!partition) continue;

@@ -134,15 +134,15 @@ def test_names_the_place_and_range_of_a_bad_value(serve):
 
 
 @pytest.mark.parametrize(
-    "setting",
+    ("setting", "named"),
     [
-        "listeners=SSL://127.0.0.1:0",
-        "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-        "controller.quorum.voters=1@127.0.0.1:9093,2@127.0.0.1:9094,3@127.0.0.1:9095",
+        ("listeners=SSL://127.0.0.1:0", "listener SSL"),
+        ("authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", "authorizer.class.name"),
+        ("controller.quorum.voters=1@127.0.0.1:9093,2@127.0.0.1:9094", "controller.quorum.voters"),
     ],
 )
-def test_refuses_a_promise_that_it_cannot_keep(serve, setting):
-    assert setting.split("=")[0] in serve.refusal(ANY_PORT, setting)
+def test_refuses_a_promise_that_it_cannot_keep(serve, setting, named):
+    assert named in serve.refusal(ANY_PORT, setting)
 
 
 def test_accepts_a_one_node_kraft_file(serve):

@@ -12,6 +12,7 @@ using replication::FetchOutcome;
 using replication::FetchPlan;
 
 constexpr int16_t kFirstVersionWithZstd = 10;
+constexpr int16_t kFirstVersionWithFollowerReads = 11;
 constexpr int16_t kFirstVersionWithTopicIds = 13;
 constexpr int8_t kReadCommitted = 1;
 
@@ -20,30 +21,53 @@ constexpr int32_t kLongestWaitMs = 600'000;
 
 size_t as_size(int32_t bytes) { return static_cast<size_t>(std::max(bytes, 0)); }
 
+bool claims_to_follow(const FetchRequest& message) {
+  return message.replica_id >= 0 || message.replica_state.replica_id >= 0;
+}
+
+replication::Fetching fetching_of(const Request& request, const FetchRequest& message) {
+  const config::BrokerConfig& config = request.config();
+  if (message.replica_state.replica_id >= 0 && request.client.listener == config.inter_broker_listener_name) {
+    return {BrokerId(message.replica_state.replica_id),
+            metadata::BrokerEpoch(message.replica_state.replica_epoch)};
+  }
+  return {.from_any_replica = request.version >= kFirstVersionWithFollowerReads,
+          .rack = config.rack_aware_reads ? message.rack_id : ""};
+}
+
 Result<FetchPlan::Item> item_for(Request& request, const FetchRequest& message,
                                  const FetchSession::Entry& entry) {
   const FetchRequest::Partition& wanted = entry.wanted;
   const NamedTopic named(*request.shard.image(), entry.topic, entry.topic_id,
                          request.version >= kFirstVersionWithTopicIds);
   MILLRACE_TRY_VALUE(partition, named.partition(wanted.partition));
-  if (message.replica_id >= 0 || message.replica_state.replica_id >= 0) {
-    return fail(Errc::not_leader, "the partition has no such follower");
+  if (claims_to_follow(message) && !fetching_of(request, message).follower.valid()) {
+    return fail(Errc::not_leader,
+                "followers fetch through the inter-broker listener, with their broker epoch");
   }
   if (request.version < kFirstVersionWithZstd &&
       request.shard.rules_of(named.topic()).codec == records::Codec::zstd) {
     return fail(Errc::unsupported_compression, "the client cannot read zstd");
   }
-  return FetchPlan::Item{partition, Offset(wanted.fetch_offset), as_size(wanted.partition_max_bytes),
-                         LeaderEpoch(wanted.current_leader_epoch), LeaderEpoch(wanted.last_fetched_epoch)};
+  return FetchPlan::Item{partition,
+                         Offset(wanted.fetch_offset),
+                         as_size(wanted.partition_max_bytes),
+                         LeaderEpoch(wanted.current_leader_epoch),
+                         LeaderEpoch(wanted.last_fetched_epoch),
+                         Offset(wanted.log_start_offset),
+                         Offset(claims_to_follow(message) ? wanted.high_watermark : INT64_MAX)};
 }
 
 // `refusals` gets an element for each entry of the session: why it is not in the plan, if it is not.
 FetchPlan plan_for(Request& request, const FetchRequest& message, FetchSession& session,
                    std::vector<std::optional<Errc>>& refusals) {
-  FetchPlan plan;
+  FetchPlan plan{.by = fetching_of(request, message)};
   plan.max_bytes = as_size(std::min(message.max_bytes, request.config().fetch_max_bytes));
   plan.min_bytes = std::min(as_size(message.min_bytes), plan.max_bytes);
-  plan.max_wait = io::Millis(std::min(message.max_wait_ms, kLongestWaitMs));
+  // A follower is taken for silent by the time between its fetches.
+  const int32_t longest_wait_ms =
+      plan.by.follower.valid() ? request.config().broker_session_timeout_ms / 3 : kLongestWaitMs;
+  plan.max_wait = io::Millis(std::min(message.max_wait_ms, longest_wait_ms));
   plan.items.reserve(session.entries().size());
   refusals.reserve(session.entries().size());
   for (const FetchSession::Entry& entry : session.entries()) {
@@ -68,6 +92,7 @@ FetchResponse::Partition reply_for(int32_t index, FetchOutcome outcome, bool rea
   reply.log_start_offset = outcome.log_start_offset.value;
   if (outcome.diverged)
     reply.diverging_epoch = {outcome.diverged->epoch.value, outcome.diverged->end_offset.value};
+  reply.preferred_read_replica = outcome.preferred_replica.value;
   if (read_committed) reply.aborted_transactions.emplace();
   std::visit([&](auto& batches) { reply.records = std::move(batches); }, outcome.batches);
   return reply;
@@ -89,7 +114,7 @@ class TopicList {
   std::map<std::pair<TopicId, std::string_view>, size_t> positions_;
 };
 
-FetchResponse respond(const FetchRequest& message, FetchSession& session,
+FetchResponse respond(const Request& request, const FetchRequest& message, FetchSession& session,
                       const std::vector<std::optional<Errc>>& refusals, std::vector<FetchOutcome> outcomes) {
   FetchResponse response{.session_id = session.id};
   TopicList topics(response.responses);
@@ -100,9 +125,11 @@ FetchResponse respond(const FetchRequest& message, FetchSession& session,
     const auto entry = next_entry++;
     FetchOutcome outcome = refusal ? FetchOutcome{refusal} : std::move(*next_outcome++);
     const bool has_data = io::size_of(outcome.batches) > 0;
-    const bool urgent = outcome.error || outcome.diverged;
+    const bool urgent = outcome.urgent();
+    const std::optional<Errc> error = outcome.error;
     auto reply =
         reply_for(entry->wanted.partition, std::move(outcome), message.isolation_level == kReadCommitted);
+    if (error) hint_at_leader(request, {entry->topic_id, entry->wanted.partition}, *error, reply, response);
     const bool moved = reply.high_watermark != entry->told_high_watermark ||
                        reply.log_start_offset != entry->told_log_start_offset;
     entry->told_high_watermark = reply.high_watermark;
@@ -120,14 +147,15 @@ io::Task<FetchResponse> handle_fetch(Request& request, FetchRequest message) {
     sessions = std::make_shared<FetchSessions>(node.runtime.random, node.fetch_sessions,
                                                node.config.max_incremental_fetch_session_cache_slots);
   }
-  const auto session = sessions->open(message, request.version >= kFirstVersionWithTopicIds);
+  const auto session = sessions->open(message, request.version >= kFirstVersionWithTopicIds,
+                                      fetching_of(request, message).follower.valid());
   if (!session) co_return FetchResponse{.error_code = session.error()};
 
   std::vector<std::optional<Errc>> refusals;
   FetchPlan plan = plan_for(request, message, **session, refusals);
   note_sole_owner(request, plan.items);
   std::vector<FetchOutcome> outcomes = co_await replication::fetch(node.replicas, std::move(plan));
-  co_return respond(message, **session, refusals, std::move(outcomes));
+  co_return respond(request, message, **session, refusals, std::move(outcomes));
 }
 
 }  // namespace

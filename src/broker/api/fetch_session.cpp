@@ -32,10 +32,10 @@ void FetchSession::update(const protocol::FetchRequest& request) {
   }
 }
 
-std::shared_ptr<FetchSession> FetchSessions::create(bool keep) {
+std::shared_ptr<FetchSession> FetchSessions::create(bool keep, bool for_follower) {
   if (keep && sessions_.size() == kMaxSessionsPerConnection) sessions_.erase(sessions_.begin());
   if (!keep) return std::make_shared<FetchSession>();
-  if (in_use_++ >= slots_) {
+  if (in_use_++ >= slots_ && !for_follower) {
     --in_use_;
     return std::make_shared<FetchSession>();
   }
@@ -49,12 +49,12 @@ std::shared_ptr<FetchSession> FetchSessions::create(bool keep) {
 }
 
 std::expected<std::shared_ptr<FetchSession>, ErrorCode> FetchSessions::open(
-    const protocol::FetchRequest& request, bool by_topic_id) {
+    const protocol::FetchRequest& request, bool by_topic_id, bool for_follower) {
   const auto found = std::ranges::find(sessions_, request.session_id, &FetchSession::id);
   std::shared_ptr<FetchSession> session;
   if (request.session_epoch == kStartEpoch || request.session_epoch == kNoSessionEpoch) {
     if (found != sessions_.end()) sessions_.erase(found);
-    session = create(request.session_epoch == kStartEpoch);
+    session = create(request.session_epoch == kStartEpoch, for_follower);
     session->by_topic_id = by_topic_id;
   } else {
     if (found == sessions_.end()) return std::unexpected(ErrorCode::fetch_session_id_not_found);

@@ -49,12 +49,12 @@ class FetchSessions {
   FetchSessions(io::Random& random, std::atomic<int32_t>& in_use, int32_t slots)
       : random_(random), in_use_(in_use), slots_(slots) {}
 
-  // The session that the request starts or continues, brought up to date.
+  // The session that the request starts or continues, brought up to date. A follower always gets a slot.
   std::expected<std::shared_ptr<FetchSession>, protocol::ErrorCode> open(
-      const protocol::FetchRequest& request, bool by_topic_id);
+      const protocol::FetchRequest& request, bool by_topic_id, bool for_follower);
 
  private:
-  std::shared_ptr<FetchSession> create(bool keep);
+  std::shared_ptr<FetchSession> create(bool keep, bool for_follower);
 
   io::Random& random_;
   std::atomic<int32_t>& in_use_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string_view>
 #include <vector>
 
@@ -31,6 +32,24 @@ class NamedTopic {
   const metadata::Topic* topic_;
   bool by_id_ = false;
 };
+
+// Tells a client that reached the wrong broker where the leader is, which saves it a Metadata request.
+template <typename Response>
+void hint_at_leader(const Request& request, const PartitionId& id, Errc error,
+                    typename Response::Partition& reply, Response& response) {
+  if (error != Errc::not_leader && error != Errc::fenced_leader_epoch) return;
+  const metadata::Image& image = *request.shard.image();
+  const metadata::Topic* topic = image.find_topic(id.topic);
+  const metadata::Partition* state = topic != nullptr ? topic->find_partition(id.index) : nullptr;
+  if (state == nullptr || !image.is_live(state->leader)) return;
+  const metadata::Broker& leader = *image.find_broker(state->leader);
+  const std::optional<io::Address> address = request.address_of(leader);
+  if (!address) return;
+  reply.current_leader = {leader.id.value, state->leader_epoch.value};
+  if (std::ranges::count(response.node_endpoints, leader.id.value, &Response::NodeEndpoint::node_id) == 0) {
+    response.node_endpoints.push_back({leader.id.value, address->host, address->port, leader.rack});
+  }
+}
 
 // Tells the connection if one loop owns the partitions of all `items`, so that it can move there.
 template <typename Item>

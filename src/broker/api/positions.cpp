@@ -44,6 +44,12 @@ struct FindOffset {
     if (!found) return io::ready<Answer>(fail(found.error()));
     storage::Log& log = (*found)->log();
     const Offset high_watermark = (*found)->high_watermark();
+    // Until then, an answer might be lower than one that the last leader gave.
+    if (high_watermark < (*found)->leadership()->epoch_start() && timestamp != kEarliest &&
+        timestamp != kEarliestLocal) {
+      return io::ready<Answer>(
+          fail(Errc::offset_not_available, "the new leader has yet to commit what it holds"));
+    }
     switch (timestamp) {
       case kLatest:
         return io::ready<Answer>(TimedOffset{high_watermark, -1, (*found)->leader_epoch()});
@@ -91,7 +97,9 @@ io::Task<ListOffsetsResponse> handle_list_offsets(Request& request, ListOffsetsR
   const auto answers = co_await replication::Scatter(request.node().replicas, std::move(questions)).gather();
   for (size_t i = 0; i < answers.size(); ++i) {
     if (!answers[i]) {
-      replies[i]->error_code = to_error_code(answers[i].error().code);
+      const Errc code = answers[i].error().code;
+      const bool unknown_to_client = code == Errc::offset_not_available && request.version < 5;
+      replies[i]->error_code = unknown_to_client ? ErrorCode::leader_not_available : to_error_code(code);
     } else if (const std::optional<TimedOffset>& found = *answers[i]) {
       replies[i]->timestamp = found->timestamp;
       replies[i]->offset = found->offset.value;

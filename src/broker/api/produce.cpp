@@ -19,10 +19,11 @@ struct Append {
   PartitionId partition;
   SharedBytes batch;
   Acks acks;
+  io::Duration timeout;
 
   io::Future<Answer> start(replication::Replicas& replicas) {
     const auto found = replicas.find(partition);
-    return found ? (*found)->append(std::move(batch), acks) : io::ready<Answer>(fail(found.error()));
+    return found ? (*found)->append(std::move(batch), acks, timeout) : io::ready<Answer>(fail(found.error()));
   }
 };
 
@@ -37,6 +38,7 @@ struct Item {
 void refuse(ProduceResponse::Partition& reply, const Error& error) {
   reply.error_code = protocol::to_error_code(error.code);
   reply.error_message = error.message;
+  if (error.element >= 0) reply.record_errors.push_back({error.element, error.message});
 }
 
 Result<SharedBytes> validate(SharedBytes batch, const records::ValidationRules& rules, int64_t now_ms) {
@@ -90,14 +92,16 @@ std::vector<Item> admit_all(Request& request, ProduceRequest& message, ProduceRe
 }
 
 // Refuses the items whose batches were not valid and drops them; the rest give up their batches.
-std::vector<Append> take_appends(std::vector<Item>& items, Acks acks) {
+std::vector<Append> take_appends(std::vector<Item>& items, const ProduceRequest& message) {
   std::erase_if(items, [](const Item& item) {
     if (!item.batch) refuse(*item.reply, item.batch.error());
     return !item.batch;
   });
   std::vector<Append> appends;
   appends.reserve(items.size());
-  for (Item& item : items) appends.push_back({item.partition, std::move(*item.batch), acks});
+  for (Item& item : items)
+    appends.push_back(
+        {item.partition, std::move(*item.batch), Acks{message.acks}, io::Millis(message.timeout_ms)});
   return appends;
 }
 
@@ -128,7 +132,7 @@ io::Task<ProduceResponse> handle_produce(Request& request, ProduceRequest messag
     }
     if (earlier) co_await *earlier;
   }
-  replication::Scatter<Append> appends(request.node().replicas, take_appends(items, Acks{message.acks}));
+  replication::Scatter<Append> appends(request.node().replicas, take_appends(items, message));
   if (turn) turn->set({});
 
   const std::vector<Append::Answer> answers = co_await appends.gather();
@@ -136,6 +140,7 @@ io::Task<ProduceResponse> handle_produce(Request& request, ProduceRequest messag
     ProduceResponse::Partition& reply = *items[i].reply;
     if (!answers[i]) {
       refuse(reply, answers[i].error());
+      hint_at_leader(request, items[i].partition, answers[i].error().code, reply, response);
       continue;
     }
     reply.base_offset = answers[i]->base_offset.value;

@@ -81,4 +81,10 @@ Result<> PosixDisk::sync_folder(const std::string& path) {
   return {};
 }
 
+Space PosixDisk::space(const std::string& path) {
+  std::error_code code;
+  const fs::space_info info = fs::space(path, code);
+  return code ? Space() : Space{static_cast<int64_t>(info.capacity), static_cast<int64_t>(info.available)};
+}
+
 }  // namespace millrace::io

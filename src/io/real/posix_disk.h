@@ -14,6 +14,7 @@ class PosixDisk final : public Disk {
   Result<> rename(const std::string& from, const std::string& to) override;
   Result<> remove(const std::string& path) override;
   Result<> sync_folder(const std::string& path) override;
+  Space space(const std::string& path) override;
 };
 
 }  // namespace millrace::io

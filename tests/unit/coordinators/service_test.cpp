@@ -10,7 +10,14 @@ namespace {
 using Operation = sim::SimDisk::Operation;
 
 // The service on a real partition and log, over the simulated disk.
-struct Service : testing::Test {
+struct Service : testing::Test, replication::PartitionHost {
+  BrokerId self() const override { return BrokerId(1); }
+  const io::Clock& clock() const override { return world; }
+  replication::FollowerClocks& follower_clocks() override { return clocks; }
+  replication::FollowerLimits follower_limits() const override { return {}; }
+  void maintain_soon(const PartitionId&) override {}
+  void review_soon(const PartitionId&) override {}
+
   Service() {
     EXPECT_TRUE(world.disk().make_folder("/data"));
     start();
@@ -22,10 +29,9 @@ struct Service : testing::Test {
         storage::open_log(world.disk(), world, {"/data/__consumer_offsets-0", topic_id, log_config});
     partition = std::make_shared<replication::Partition>(
         PartitionId{topic_id, 0}, "__consumer_offsets-0",
-        std::make_unique<storage::Log>(storage, std::move(stored.value()), log_config), [](auto&) {});
-    const BrokerId self(1);
+        std::make_unique<storage::Log>(storage, std::move(stored.value()), log_config), *this);
     epoch = epoch + 1;
-    partition->lead({{self}, {self}, self, epoch}, topic_config, log_config);
+    partition->apply({{self()}, {self()}, self(), epoch}, topic_config, log_config);
     service.emplace(world.runtime(), config);
     service->on_leading(partition);
     service->on_image(rig.image);
@@ -74,6 +80,7 @@ struct Service : testing::Test {
   config::TopicConfig topic_config;
   const TopicId topic_id = world.uuid();
   LeaderEpoch epoch;
+  replication::FollowerClocks clocks{world};
   storage::LoopStorage storage{world, world.disk(), world.pool()};
   std::shared_ptr<replication::Partition> partition;
   std::optional<GroupService> service;
