@@ -1,0 +1,76 @@
+"""Asks one broker what it believes about the cluster. Nothing is cached or retried, as a real client would."""
+
+import socket
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from kafka.protocol.admin import DescribeQuorumRequest, DescribeQuorumResponse
+from kafka.protocol.metadata import MetadataRequest, MetadataResponse
+
+NO_BROKER = -1
+TIMEOUT_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Partition:
+    leader: int
+    leader_epoch: int
+    replicas: tuple[int, ...]
+    isr: frozenset[int]
+
+    @property
+    def in_sync(self) -> bool:
+        return self.leader != NO_BROKER and self.isr == set(self.replicas)
+
+
+@dataclass(frozen=True)
+class View:
+    """`topics` leaves out those that the broker does not know, and lists partitions in order."""
+
+    controller: int
+    brokers: frozenset[int]
+    topics: dict[str, list[Partition]]
+
+
+def framed(request: Any, version: int) -> bytes:
+    request.API_VERSION = version
+    request.with_header(0, "harness")
+    return bytes(request.encode(header=True, framed=True))
+
+
+def call(port: int, request: Any, response_class: Any, version: int) -> Any:
+    """Sends one request on a connection of its own."""
+    with (
+        socket.create_connection(("127.0.0.1", port), TIMEOUT_SECONDS) as connection,
+        connection.makefile("rb") as reply,
+    ):
+        connection.sendall(framed(request, version))
+        if len(prefix := reply.read(4)) < 4:
+            raise ConnectionResetError(f"the broker on port {port} closed the connection")
+        return response_class.decode(reply.read(int.from_bytes(prefix)), version=version, header=True)
+
+
+def view_from(port: int, topics: Sequence[str] | None = None) -> View:
+    """Without `topics`, describes them all."""
+    asked = None if topics is None else [MetadataRequest.MetadataRequestTopic(name=name) for name in topics]
+    answer = call(port, MetadataRequest(topics=asked, allow_auto_topic_creation=False), MetadataResponse, 7)
+    known = {
+        topic.name: [
+            Partition(p.leader_id, p.leader_epoch, tuple(p.replica_nodes), frozenset(p.isr_nodes))
+            for p in sorted(topic.partitions, key=lambda p: p.partition_index)
+        ]
+        for topic in answer.topics
+        if topic.error_code == 0
+    }
+    return View(answer.controller_id, frozenset(broker.node_id for broker in answer.brokers), known)
+
+
+def quorum_leader(port: int) -> int:
+    """KRaft's controller. Its Metadata answers name a broker at random."""
+    topic = DescribeQuorumRequest.TopicData
+    log = topic(topic_name="__cluster_metadata", partitions=[topic.PartitionData(partition_index=0)])
+    answer = call(port, DescribeQuorumRequest(topics=[log]), DescribeQuorumResponse, 0)
+    if answer.error_code != 0 or answer.topics[0].partitions[0].error_code != 0:
+        return NO_BROKER
+    return int(answer.topics[0].partitions[0].leader_id)
