@@ -1,9 +1,24 @@
-find_package(GTest REQUIRED)
-
 file(GLOB sim_sources CONFIGURE_DEPENDS sim/*.cpp)
-add_library(millrace_sim STATIC ${sim_sources})
+add_library(millrace_sim STATIC EXCLUDE_FROM_ALL ${sim_sources})
 target_include_directories(millrace_sim PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(millrace_sim PUBLIC millrace_io GTest::gtest)
+target_link_libraries(millrace_sim PUBLIC millrace_io)
+
+# The cluster simulator needs no test framework, so that the optimised build can have it too.
+file(GLOB cluster_sources CONFIGURE_DEPENDS sim/cluster/*.cpp)
+add_library(millrace_sim_cluster STATIC EXCLUDE_FROM_ALL ${cluster_sources})
+target_link_libraries(millrace_sim_cluster PUBLIC millrace_sim millrace_broker)
+add_executable(millrace_sim_runner EXCLUDE_FROM_ALL sim/runner/main.cpp)
+target_link_libraries(millrace_sim_runner PRIVATE millrace_sim_cluster)
+if(MILLRACE_PRECOMPILE)
+  target_precompile_headers(millrace_sim_cluster REUSE_FROM millrace_base)
+endif()
+
+if(NOT MILLRACE_TESTS)
+  return()
+endif()
+
+find_package(GTest REQUIRED)
+target_link_libraries(millrace_sim PUBLIC GTest::gtest)
 if(MILLRACE_PRECOMPILE)
   target_precompile_headers(millrace_sim PRIVATE ${MILLRACE_COMMON_HEADERS} <gtest/gtest.h>)
 endif()
@@ -22,5 +37,7 @@ foreach(layer IN LISTS layers)
     add_dependencies(unit_tests ${layer}_test)
   endif()
 endforeach()
+target_link_libraries(broker_test PRIVATE millrace_sim_cluster)
 
 include(interop/oracle/oracle.cmake OPTIONAL)
+include(interop/zookeeper/contract.cmake)

@@ -4,6 +4,8 @@
 #include <spdlog/logger.h>
 #include <spdlog/sinks/stdout_sinks.h>
 
+#include "base/log_sink.h"
+
 namespace millrace::log {
 namespace {
 
@@ -13,6 +15,11 @@ spdlog::logger& logger() {
     made.set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %-7l %v", spdlog::pattern_time_type::utc);
     return made;
   }();
+  return instance;
+}
+
+Sink& sink() {
+  static Sink instance;
   return instance;
 }
 
@@ -26,9 +33,13 @@ spdlog::level::level_enum to_spdlog(Level level) {
 
 void set_level(Level level) { logger().set_level(to_spdlog(level)); }
 
+void set_sink(Sink replacement) { sink() = std::move(replacement); }
+
 void write(Level level, fmt::string_view format, fmt::format_args args) {
   if (!logger().should_log(to_spdlog(level))) return;
-  logger().log(to_spdlog(level), printable(fmt::vformat(format, args)));
+  const std::string message = printable(fmt::vformat(format, args));
+  if (sink()) return sink()(level, message);
+  logger().log(to_spdlog(level), message);
 }
 
 std::string printable(std::string_view text) {

@@ -16,6 +16,7 @@ struct SimDisk::Node {
 
   bool is_folder = false;
   Bytes bytes, synced_bytes;
+  size_t agreed = 0;  // The two are equal up to here, so a sync copies only the rest.
   std::weak_ptr<io::File> lock;
   Names names, synced_names;
   std::vector<Names> unsynced_changes;  // Each is atomic; a null node removes its name.
@@ -25,6 +26,17 @@ struct SimDisk::Node {
       to.erase(name);
       if (node) to[name] = node;
     }
+  }
+
+  void resize(size_t size) {
+    bytes.resize(size);
+    agreed = std::min(agreed, size);
+  }
+
+  void sync() {
+    synced_bytes.resize(agreed);
+    synced_bytes.insert(synced_bytes.end(), bytes.data() + agreed, bytes.data() + bytes.size());
+    agreed = bytes.size();
   }
 
   void change(Names changed) {
@@ -61,6 +73,7 @@ class SimDisk::SimFile final : public io::File {
     Result<> outcome = disk_.attempt(Operation::write, path_);
     if (!outcome && !all.empty()) all.resize(disk_.random_.below(all.size()));
     node_->bytes.resize(std::max(node_->bytes.size(), position + all.size()));
+    node_->agreed = std::min(node_->agreed, position);
     std::copy(all.begin(), all.end(), node_->bytes.data() + position);
     return outcome;
   }
@@ -69,13 +82,13 @@ class SimDisk::SimFile final : public io::File {
 
   Result<> truncate(uint64_t size) override {
     MILLRACE_TRY(disk_.attempt(Operation::truncate, path_));
-    node_->bytes.resize(size);
+    node_->resize(size);
     return {};
   }
 
   Result<> sync() override {
     MILLRACE_TRY(disk_.attempt(Operation::sync, path_));
-    node_->synced_bytes = node_->bytes;
+    node_->sync();
     return {};
   }
 
@@ -122,7 +135,7 @@ Result<std::shared_ptr<io::File>> SimDisk::open(const std::string& path, io::Ope
     node = std::make_shared<Node>();
     folder->change({{name_of(path), node}});
   }
-  if (mode == io::OpenMode::replace) node->bytes.clear();
+  if (mode == io::OpenMode::replace) node->resize(0);
   return std::make_shared<SimFile>(*this, node, path);
 }
 
@@ -199,7 +212,8 @@ void SimDisk::lose_power(Node& node) {
     const size_t hole = safe + random_.below(node.bytes.size() - safe);
     std::fill_n(node.bytes.data() + hole, std::min<size_t>(64, node.bytes.size() - hole), 0);
   }
-  node.synced_bytes = node.bytes;
+  node.agreed = 0;
+  node.sync();
 }
 
 }  // namespace millrace::sim

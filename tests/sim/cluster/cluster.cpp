@@ -1,0 +1,163 @@
+#include "sim/cluster.h"
+
+#include <algorithm>
+#include <cstdio>
+
+#include "base/log_sink.h"
+#include "sim/cluster/metadata_tap.h"
+#include "sim/cluster/requests.h"
+
+namespace millrace::sim {
+namespace {
+
+bool log_is_shown = false;
+
+// A broken invariant is shown in any case, since it ends the process.
+void log_through(const io::Clock& clock) {
+  log::set_level(log_is_shown ? log::Level::debug : log::Level::error);
+  log::set_sink([&clock](log::Level level, std::string_view message) {
+    if (!log_is_shown && !message.starts_with("stopping on a broken invariant")) return;
+    constexpr std::string_view kLevels[] = {"debug", "info", "warn", "error"};
+    fmt::print(stderr, "{:10.6f} {:3} {:5} {}\n",
+               std::chrono::duration<double>(clock.now().time_since_epoch()).count(), Process::running_host(),
+               kLevels[static_cast<int>(level)], message);
+  });
+}
+
+SimNetwork::Link link_of(int32_t from, int32_t to, std::optional<protocol::ApiKey> api) {
+  return {host_of(from), host_of(to), api ? std::optional(static_cast<int16_t>(*api)) : std::nullopt};
+}
+
+}  // namespace
+
+ShowLog::ShowLog() { log_is_shown = true; }
+ShowLog::~ShowLog() { log_is_shown = false; }
+
+Cluster::Cluster(ClusterOptions options)
+    : world_(options.seed),
+      tap_(std::make_unique<MetadataTap>(violations_,
+                                         [this](metadata::ImagePtr image) { commit(std::move(image)); })),
+      client_port_(world_.network(), host_of(kClients)) {
+  log_through(world_);
+  world_.network().latency = std::chrono::microseconds(300);
+  for (int32_t id = 1; id <= options.brokers; ++id) {
+    const Machine::Surroundings surroundings{
+        world_,      *disks_.emplace_back(std::make_unique<SimDisk>(world_)),
+        zookeeper_,  tap_->wrap(id, zookeeper_.connector(id)),
+        invariants_, violations_};
+    machines_.push_back(std::make_unique<Machine>(surroundings, id, options.loops, options.settings));
+    machines_.back()->start();
+  }
+  if (!run_until([this] { return is_whole(); })) violations_.add("no-progress", "the cluster did not form");
+}
+
+Cluster::~Cluster() {
+  calls_.cancel();
+  machines_.clear();
+  log::set_sink({});
+  log::set_level(log::Level::info);
+}
+
+bool Cluster::run_until(const std::function<bool()>& condition, io::Duration limit) {
+  return world_.run_until(condition, limit);
+}
+
+void Cluster::commit(metadata::ImagePtr image) {
+  const metadata::ImagePtr before = invariants_.image();
+  invariants_.on_committed(image);
+  if (on_committed) on_committed(*before, *image);
+}
+
+void Cluster::hold(int32_t from, int32_t to, std::optional<protocol::ApiKey> api) {
+  world_.network().hold(link_of(from, to, api));
+}
+
+void Cluster::release(int32_t from, int32_t to, std::optional<protocol::ApiKey> api) {
+  world_.network().release(link_of(from, to, api));
+}
+
+void Cluster::drop(int32_t from, int32_t to, std::optional<protocol::ApiKey> api) {
+  world_.network().reset(link_of(from, to, api));
+}
+
+void Cluster::cut(int32_t one, int32_t other) {
+  hold(one, other);
+  hold(other, one);
+}
+
+void Cluster::isolate(int32_t id) {
+  zookeeper_.set_cut(id, true);
+  for (int32_t other = 1; other <= size(); ++other) {
+    if (other != id) cut(id, other);
+  }
+}
+
+void Cluster::heal() {
+  world_.network().release_all();
+  for (int32_t id = 1; id <= size(); ++id) zookeeper_.set_cut(id, false);
+}
+
+PartitionId Cluster::id_of(const std::string& topic, int32_t index) const {
+  const metadata::Topic* found = image().find_topic(topic);
+  MILLRACE_CHECK(found != nullptr && found->find_partition(index) != nullptr);
+  return {found->id, index};
+}
+
+metadata::Partition Cluster::state(const std::string& topic, int32_t index) const {
+  return *image().find_topic(id_of(topic, index).topic)->find_partition(index);
+}
+
+int32_t Cluster::controller() const { return tap_->last_writer(); }
+
+bool Cluster::is_whole() const {
+  for (const auto& machine : machines_) {
+    if (!machine->is_serving() || !image().is_live(machine->id())) return false;
+  }
+  for (const metadata::TopicPtr& topic : image().topics()) {
+    for (const metadata::Partition& state : topic->partitions) {
+      if (!state.leader.valid() || state.isr.size() != state.replicas.size()) return false;
+    }
+  }
+  return true;
+}
+
+const ReplicaState& Cluster::replica(int32_t broker, const std::string& topic, int32_t index) {
+  return invariants_.replica(id_of(topic, index), BrokerId(broker));
+}
+
+void Cluster::create_topic(const std::string& name, const std::vector<int32_t>& replicas,
+                           const metadata::Configs& configs) {
+  const auto reply =
+      wait(call(replicas.front(), create_topic_request(name, {replicas}, configs), kCreateTopicsVersion));
+  MILLRACE_CHECK(reply && reply->body.topics.at(0).error_code == protocol::ErrorCode::none);
+  const auto knows = [&](int32_t id) {
+    return broker(id).image() && broker(id).image()->find_topic(name) != nullptr;
+  };
+  MILLRACE_CHECK(run_until([&] { return std::ranges::all_of(replicas, knows); }));
+}
+
+io::Future<Produced> Cluster::produce(int32_t broker, const std::string& topic, Tag tag,
+                                      ProduceOptions options) {
+  return begin(produce_alone(broker, id_of(topic), tag, options));
+}
+
+io::Task<Produced> Cluster::produce_alone(int32_t broker, PartitionId partition, Tag tag,
+                                          ProduceOptions options) {
+  const SharedBytes batch =
+      make_batch({tag, options.records, 8, options.producer, options.sequence}, world_.wall_ms());
+  const auto request = produce_request(partition, batch, options.acks, options.timeout);
+  Client client(client_port_, options.timeout + std::chrono::seconds(5));
+  const auto connection = co_await client.connect(broker);
+  if (!connection) co_return Produced{protocol::ErrorCode::network_exception};
+  if (options.acks == 0) {
+    connection->send(request, kProduceVersion);
+    co_await io::sleep(io::Millis(10));
+    co_return Produced{protocol::ErrorCode::none};
+  }
+  const auto reply = co_await client.call(broker, request, kProduceVersion);
+  if (!reply) co_return Produced{protocol::ErrorCode::network_exception};
+  const auto& answer = reply->body.responses.at(0).partition_responses.at(0);
+  co_return Produced{answer.error_code, Offset(answer.base_offset)};
+}
+
+}  // namespace millrace::sim

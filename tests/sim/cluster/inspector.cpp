@@ -1,0 +1,72 @@
+#include "sim/cluster/inspector.h"
+
+#include <algorithm>
+
+#include "broker/broker.h"
+#include "sim/cluster/machine.h"
+
+namespace millrace::sim {
+
+Inspector::Inspector(const broker::Broker& broker, io::Disk& disk, Invariants& invariants,
+                     Violations& violations)
+    : broker_(broker),
+      id_(broker.node().config.node_id),
+      disk_(disk),
+      invariants_(invariants),
+      violations_(violations),
+      watched_(broker.node().runtime.loops.size()) {}
+
+void Inspector::inspect(size_t loop) {
+  if (loop == watched_.size()) return inspect_image();
+  const replication::Replicas* replicas = broker_.replicas(loop);
+  if (replicas == nullptr) return;
+  if (committed_ != invariants_.image()) watch_new_partitions();
+  for (Watched& watched : watched_[loop]) {
+    if (const auto partition = replicas->share(watched.id)) inspect(watched, partition);
+  }
+}
+
+void Inspector::inspect_image() {
+  metadata::ImagePtr image = broker_.image();
+  if (!image || image == applied_) return;
+  invariants_.on_applied(id_, *applied_, *image);
+  applied_ = std::move(image);
+}
+
+// Deleted topics stay, since this broker may not have heard.
+void Inspector::watch_new_partitions() {
+  for (const metadata::TopicChange& change : metadata::changed_topics(*committed_, *invariants_.image())) {
+    if (!change.after) continue;
+    for (size_t index = change.before ? change.before->partitions.size() : 0;
+         index < change.after->partitions.size(); ++index) {
+      const PartitionId id{change.after->id, static_cast<int32_t>(index)};
+      watched_[replication::loop_index_of(id, watched_.size())].push_back({id});
+    }
+  }
+  committed_ = invariants_.image();
+}
+
+void Inspector::inspect(Watched& watched, const std::shared_ptr<replication::Partition>& partition) {
+  if (partition->repairing()) return;
+  const bool opened = watched.partition.expired() || watched.partition.owner_before(partition) ||
+                      partition.owner_before(watched.partition);
+  if (opened) {
+    watched.partition = partition;
+    watched.files.emplace(disk_, fmt::format("{}/{}", Machine::kDataFolder, partition->name()));
+    watched.state = &invariants_.replica(watched.id, id_);
+  }
+  ReplicaState& state = *watched.state;
+  const auto seen = std::tie(state.start, state.end, state.high_watermark);
+  const std::tuple now(partition->start_offset(), partition->end_offset(), partition->high_watermark());
+  if (!opened && seen == now) return;
+  std::tie(state.start, state.end, state.high_watermark) = now;
+  log::debug("{} holds {} to {}, high watermark {}", partition->name(), state.start, state.end,
+             state.high_watermark);
+  if (!watched.files->read(state)) {
+    violations_.add("files-differ", "{} on broker {} claims offsets {} to {}, which its files do not hold",
+                    partition->name(), id_, state.start, state.end);
+  }
+  invariants_.on_replica_changed(watched.id, id_);
+}
+
+}  // namespace millrace::sim

@@ -1,0 +1,144 @@
+#include "sim/cluster/invariants.h"
+
+#include <algorithm>
+
+namespace millrace::sim {
+namespace {
+
+bool among(const std::vector<BrokerId>& brokers, BrokerId id) {
+  return std::ranges::find(brokers, id) != brokers.end();
+}
+
+bool is_well_formed(const metadata::Partition& state) {
+  const auto assigned = [&](BrokerId id) { return among(state.replicas, id); };
+  const auto in_sync = [&](BrokerId id) { return among(state.isr, id); };
+  return (!state.leader.valid() || in_sync(state.leader)) && std::ranges::all_of(state.isr, assigned) &&
+         std::ranges::all_of(state.elr, assigned) && std::ranges::none_of(state.elr, in_sync);
+}
+
+}  // namespace
+
+std::string describe(const metadata::Partition& state) {
+  const auto list = [](const std::vector<BrokerId>& ids) { return fmt::format("[{}]", fmt::join(ids, " ")); };
+  return fmt::format("leader {} epoch {}/{} replicas {} isr {} elr {} last known {} min {}", state.leader,
+                     state.leader_epoch, state.partition_epoch, list(state.replicas), list(state.isr),
+                     list(state.elr), list(state.last_known_elr), state.min_isr);
+}
+
+void Invariants::on_committed(metadata::ImagePtr image) {
+  const metadata::ImagePtr before = std::exchange(image_, std::move(image));
+  for (const metadata::TopicChange& change : metadata::changed_topics(*before, *image_)) {
+    if (!change.after) continue;
+    const metadata::Topic& topic = *change.after;
+    for (int32_t index = 0; const metadata::Partition* state = topic.find_partition(index); ++index) {
+      Tracked& partition = partitions_[{topic.id, index}];
+      partition.name = fmt::format("{}-{}", topic.name, index);
+      partition.has_retention |=
+          topic.configs.contains("retention.ms") || topic.configs.contains("retention.bytes");
+      if (!partition.states.empty() && partition.states.rbegin()->second == *state) continue;
+      log::info("committed {}: {}", partition.name, describe(*state));
+      check_step(partition, *state);
+      partition.states[state->partition_epoch] = *state;
+      check_candidates(partition);
+    }
+  }
+}
+
+void Invariants::check_step(const Tracked& partition, const metadata::Partition& next) {
+  if (!is_well_formed(next)) violations_.add("malformed-state", "{} has {}", partition.name, describe(next));
+  if (partition.states.empty()) return;
+  const metadata::Partition& last = partition.states.rbegin()->second;
+  const LeaderEpoch lowest = last.leader_epoch + (next.leader == last.leader ? 0 : 1);
+  if (next.partition_epoch <= last.partition_epoch || next.leader_epoch < lowest) {
+    violations_.add("epoch-regressed", "{} went from {} to {}", partition.name, describe(last),
+                    describe(next));
+  }
+}
+
+void Invariants::on_applied(BrokerId broker, const metadata::Image& before, const metadata::Image& after) {
+  for (const metadata::TopicChange& change : metadata::changed_topics(before, after)) {
+    if (!change.after) {
+      if (!image_->was_removed(change.before->id))
+        violations_.add("metadata-diverged", "broker {} dropped topic {}", broker, change.before->name);
+      continue;
+    }
+    for (int32_t index = 0; const metadata::Partition* state = change.after->find_partition(index); ++index) {
+      const Tracked& partition = partitions_[{change.after->id, index}];
+      const auto committed = partition.states.find(state->partition_epoch);
+      if (committed == partition.states.end() || committed->second != *state) {
+        violations_.add("metadata-diverged", "broker {} has {}-{} with {}, which was never committed", broker,
+                        change.after->name, index, describe(*state));
+      }
+      const metadata::Partition* last = change.before ? change.before->find_partition(index) : nullptr;
+      if (last != nullptr && state->partition_epoch < last->partition_epoch) {
+        violations_.add("epoch-regressed", "broker {} took {} back to {}", broker, partition.name,
+                        describe(*state));
+      }
+    }
+  }
+}
+
+void Invariants::on_replica_changed(const PartitionId& id, BrokerId broker) {
+  Tracked& partition = partitions_[id];
+  const ReplicaState& replica = partition.replicas[broker];
+  const Offset committed = partition.ledger.end();
+  if (const Batch* lacked = partition.ledger.first_lacked(replica, replica.high_watermark)) {
+    violations_.add("committed-diverged", "{} on broker {} has high watermark {} without {}", partition.name,
+                    broker, replica.high_watermark, lacked->to_string());
+  } else {
+    extend_ledger(partition, broker);
+  }
+  check_start(partition, broker);
+  // A deleted topic's replicas owe nothing.
+  if (image_->was_removed(id.topic)) return;
+  check_candidates(partition, partition.ledger.end() == committed ? broker : BrokerId());
+}
+
+void Invariants::extend_ledger(Tracked& partition, BrokerId broker) {
+  Ledger& ledger = partition.ledger;
+  const ReplicaState& replica = partition.replicas[broker];
+  for (const Batch& batch : batches_after(replica.batches, ledger.end())) {
+    if (batch.base != ledger.end() || batch.end > replica.high_watermark) break;
+    if (!ledger.batches.empty() && batch.epoch < ledger.batches.back().epoch) {
+      violations_.add("epoch-regressed", "{} has {} after epoch {}", partition.name, batch.to_string(),
+                      ledger.batches.back().epoch);
+    }
+    ledger.batches.push_back(batch);
+  }
+  if (replica.high_watermark > ledger.end()) {
+    violations_.add("watermark-unfounded", "{} on broker {} has high watermark {}, but its batches reach {}",
+                    partition.name, broker, replica.high_watermark, ledger.end());
+  }
+}
+
+void Invariants::check_start(Tracked& partition, BrokerId broker) {
+  const Offset start = partition.replicas[broker].start;
+  const Offset committed = partition.ledger.end();
+  const Offset limit = partition.has_retention ? committed : std::min(committed, partition.deletable_below);
+  if (start > limit) {
+    violations_.add("wrongly-deleted", "{} on broker {} starts at {}, past {}", partition.name, broker, start,
+                    limit);
+  }
+  partition.ledger.deleted_below = std::max(partition.ledger.deleted_below, start);
+}
+
+void Invariants::check_candidates(Tracked& partition, BrokerId only) {
+  if (partition.states.empty()) return;
+  const metadata::Partition& state = partition.states.rbegin()->second;
+  for (const BrokerId broker : state.replicas) {
+    if ((only.valid() && broker != only) || (!among(state.isr, broker) && !among(state.elr, broker)))
+      continue;
+    if (const Batch* lacked =
+            partition.ledger.first_lacked(partition.replicas[broker], partition.ledger.end())) {
+      violations_.add("candidate-incomplete", "{} on broker {} lacks committed {}, with {}", partition.name,
+                      broker, lacked->to_string(), describe(state));
+    }
+  }
+}
+
+void Invariants::allow_deletion(const PartitionId& id, Offset below) {
+  Offset& limit = partitions_[id].deletable_below;
+  limit = std::max(limit, below);
+}
+
+}  // namespace millrace::sim

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <set>
+#include <vector>
+
+#include "sim/cluster/workload.h"
+
+namespace millrace::sim {
+
+// Injects a run's faults, each of which heals by itself: some at random times, and some aimed at the moments
+// when leadership or an ISR is changing.
+class Nemesis {
+ public:
+  explicit Nemesis(Workload& workload);
+  // Heals all but the brokers that are down.
+  ~Nemesis();
+
+  size_t faults() const { return faults_; }
+
+ private:
+  using Fault = io::Task<> (Nemesis::*)(int32_t victim);
+
+  void draw_mix();
+  io::Task<> strike_at_random();
+  io::Task<> supervise();
+  void on_committed(const metadata::Image& before, const metadata::Image& after);
+  void on_request(const SimNetwork::Link& link);
+  void aim_at(int32_t victim);
+  io::Task<> strike(int32_t victim, io::Duration delay);
+  int32_t draw_victim();
+  int32_t draw_other(int32_t victim);
+  io::Duration draw_duration();
+  bool may_lose_data(int32_t victim);
+
+  io::Task<> kill(int32_t victim);
+  io::Task<> stop(int32_t victim);
+  io::Task<> cut_power(int32_t victim);
+  io::Task<> wipe(int32_t victim);
+  io::Task<> crash_in_disk_work(int32_t victim);
+  io::Task<> crash_all(int32_t victim);
+  io::Task<> keep_down(int32_t victim);
+  io::Task<> pause(int32_t victim);
+  io::Task<> slow_disk(int32_t victim);
+  io::Task<> stall_loop(int32_t victim);
+  io::Task<> isolate(int32_t victim);
+  io::Task<> cut_link(int32_t victim);
+  io::Task<> delay_one_api(int32_t victim);
+  io::Task<> reset_connections(int32_t victim);
+  io::Task<> hold(std::vector<std::pair<int32_t, int32_t>> links, std::optional<protocol::ApiKey> api = {});
+  io::Task<> stop_zookeeper(int32_t victim);
+  io::Task<> cut_zookeeper(int32_t victim);
+  io::Task<> break_zookeeper_writes(int32_t victim);
+  io::Task<> expire_session(int32_t victim);
+
+  Workload& workload_;
+  Cluster& cluster_;
+  Dice& dice_;
+  const Plan& plan_;
+  std::vector<Fault> mix_;  // A fault is here as often as its weight.
+  uint64_t aims_one_in_ = 1;
+  size_t faults_ = 0;
+  size_t active_ = 0;
+  size_t most_active_ = 1;
+  std::multiset<int32_t> kept_down_;
+  std::set<int32_t> lossy_;  // May have lost data since the cluster was last whole.
+  std::shared_ptr<bool> alive_ = std::make_shared<bool>();
+  io::Scope tasks_;
+};
+
+// Starts the broker if it is down. No fault excuses one that ended by itself.
+void restart(Cluster& cluster, int32_t id);
+
+}  // namespace millrace::sim

@@ -1,0 +1,86 @@
+#include "sim/cluster/random_run.h"
+
+#include "sim/cluster/nemesis.h"
+
+namespace millrace::sim {
+namespace {
+
+// Each returns what is still amiss, or nothing.
+using Goal = std::function<std::optional<std::string>()>;
+
+void reach(Cluster& cluster, const Goal& goal) {
+  const io::Instant deadline = cluster.world().now() + std::chrono::seconds(60);
+  while (cluster.violations().empty()) {
+    for (int32_t id = 1; id <= cluster.size(); ++id) restart(cluster, id);
+    const std::optional<std::string> amiss = goal();
+    if (!amiss) return;
+    if (cluster.world().now() >= deadline) return cluster.violations().add("no-progress", "{}", *amiss);
+    cluster.run_for(io::Millis(100));
+  }
+}
+
+std::optional<std::string> unfinished_client(const Workload& workload) {
+  if (workload.unfinished().empty()) return std::nullopt;
+  return fmt::format("stuck: {}", fmt::join(workload.unfinished(), ", "));
+}
+
+// Every committed batch has been compared already, so replicas that end where the ledger does are identical.
+std::optional<std::string> unsettled_partition(Cluster& cluster) {
+  for (const metadata::TopicPtr& topic : cluster.image().topics()) {
+    for (int32_t index = 0; const metadata::Partition* state = topic->find_partition(index); ++index) {
+      if (!state->leader.valid() || state->isr.size() != state->replicas.size() || state->reassigning())
+        return fmt::format("{}-{} has {}", topic->name, index, describe(*state));
+      const Offset end = cluster.committed(topic->name, index).end();
+      for (const BrokerId broker : state->replicas) {
+        const ReplicaState& replica = cluster.replica(broker.value, topic->name, index);
+        if (replica.end == end && replica.high_watermark == end) continue;
+        return fmt::format("{}-{} on broker {} ends at {} with high watermark {}, but {} is committed",
+                           topic->name, index, broker, replica.end, replica.high_watermark, end);
+      }
+    }
+  }
+  return cluster.is_whole() ? std::nullopt : std::optional("a broker is fenced or not serving");
+}
+
+size_t count_elections(const metadata::Image& image) {
+  size_t count = 0;
+  for (const metadata::TopicPtr& topic : image.topics()) {
+    for (const metadata::Partition& state : topic->partitions)
+      count += static_cast<size_t>(state.leader_epoch.value);
+  }
+  return count;
+}
+
+void exercise(Cluster& cluster, const Plan& plan, Outcome& outcome) {
+  Workload workload(cluster, plan);
+  if (!cluster.violations().empty()) return;
+  {
+    const Nemesis nemesis(workload);
+    std::ignore = cluster.run_until([&] { return !cluster.violations().empty(); }, plan.chaos);
+    outcome.faults = nemesis.faults();
+  }
+  workload.finish();
+  reach(cluster, [&] { return unfinished_client(workload); });
+  reach(cluster, [&] { return unsettled_partition(cluster); });
+  workload.history.finish();
+  outcome.acknowledged = workload.history.acknowledged();
+}
+
+}  // namespace
+
+Outcome run_seed(uint64_t seed) {
+  const Plan plan = Plan::draw(seed);
+  Cluster cluster(plan.cluster);
+  log::info("plan: {}", plan.to_string());
+  cluster.world().network().latency = plan.latency;
+  for (int32_t id = 1; id <= cluster.size(); ++id) cluster.broker(id).disk().cached = !plan.cold_disks;
+
+  Outcome outcome;
+  if (cluster.violations().empty()) exercise(cluster, plan, outcome);
+  outcome.violations = cluster.violations().all();
+  outcome.trace_hash = cluster.world().network().trace_hash() ^ cluster.world().next();
+  outcome.elections = count_elections(cluster.image());
+  return outcome;
+}
+
+}  // namespace millrace::sim

@@ -1,0 +1,124 @@
+#include "sim/cluster/workload.h"
+
+#include "protocol/find_coordinator.h"
+#include "protocol/metadata.h"
+#include "sim/cluster/requests.h"
+
+namespace millrace::sim {
+
+std::vector<std::vector<int32_t>> draw_assignment(Workload& workload, int32_t partitions) {
+  std::vector<std::vector<int32_t>> assignment;
+  while (std::ssize(assignment) < partitions) {
+    assignment.push_back(workload.dice.brokers(workload.plan.replicas, workload.cluster.size()));
+  }
+  return assignment;
+}
+
+Workload::Workload(Cluster& on, const Plan& drawn)
+    : cluster(on), plan(drawn), dice(on.world()), history(on.invariants(), on.violations()) {
+  create(kLastingTopic, plan.partitions);
+  if (plan.has_short_lived_topic) create(kShortLivedTopic, 1);
+  if (plan.has_group) {
+    // The offsets topic is made now, since one made during faults may get fewer replicas than the plan needs.
+    cluster.wait(cluster.call(1, protocol::FindCoordinatorRequest{.key = "any"}, 3));
+    clients_.spawn(run("group", commit_offsets(*this)));
+  }
+  for (int32_t index = 0; index < plan.partitions; ++index) add_clients(kLastingTopic, index);
+  if (plan.has_short_lived_topic) add_clients(kShortLivedTopic, 0);
+  clients_.spawn(run("admin", administer(*this)));
+}
+
+void Workload::create(const std::string& topic, int32_t partitions) {
+  const auto request = create_topic_request(topic, draw_assignment(*this, partitions), plan.topic_configs);
+  const auto reply = cluster.wait(cluster.call(any_broker(), request, kCreateTopicsVersion));
+  if (!reply || reply->body.topics.at(0).error_code != protocol::ErrorCode::none) {
+    cluster.violations().add(
+        "no-progress", "a healthy cluster did not make a topic: {}",
+        reply ? reply->body.topics.at(0).error_message.value_or("") : reply.error().message);
+  }
+}
+
+void Workload::add_clients(const std::string& topic, int32_t index) {
+  const auto add = [&](std::string_view role, io::Task<> client) {
+    clients_.spawn(run(fmt::format("{} of {}-{}", role, topic, index), std::move(client)));
+  };
+  add("idempotent producer", produce_idempotently(*this, topic, index));
+  if (!dice.one_in(3)) add("producer", produce_without_retries(*this, topic, index));
+  if (dice.one_in(2)) add("consumer", consume(*this, topic, index));
+  // ListOffsets knows topics by name alone.
+  if (topic == kLastingTopic && dice.one_in(2)) add("offset poller", poll_latest_offset(*this, index));
+}
+
+io::Task<> Workload::run(std::string name, io::Task<> client) {
+  const auto entry = unfinished_.insert(std::move(name));
+  co_await client;
+  unfinished_.erase(entry);
+}
+
+void Workload::excite() {
+  for (io::Callback& wake : thinkers_) wake();
+}
+
+void Workload::finish() {
+  finishing_ = true;
+  excite();
+}
+
+io::Task<> Workload::think(io::Duration most) {
+  io::Promise<io::Done> promise;
+  io::Timer timer;
+  const auto wake_within = [&](io::Duration delay) {
+    timer.start(dice.up_to(delay), [&] { promise.set({}); });
+  };
+  const auto future = promise.future();
+  wake_within(most);
+  const auto entry = thinkers_.insert(thinkers_.end(), [&] {
+    if (timer.pending()) wake_within(2 * plan.latency);
+  });
+  co_await future;
+  thinkers_.erase(entry);
+}
+
+io::Task<> Workload::back_off() { return think(io::Millis(600)); }
+
+bool Workload::is_newest(const PartitionId& partition, LeaderEpoch epoch) const {
+  const metadata::Topic* topic = cluster.image().find_topic(partition.topic);
+  return topic != nullptr && topic->find_partition(partition.index)->leader_epoch == epoch;
+}
+
+Route::Route(Workload& workload, std::string name, int32_t index)
+    : client(workload.cluster.client_network(), workload.draw_timeout()),
+      topic(std::move(name)),
+      partition{.index = index},
+      workload_(workload) {}
+
+io::Task<> Route::find() {
+  while (!trusted_) {
+    trusted_ = co_await refresh();
+    if (!trusted_) co_await workload_.back_off();
+  }
+}
+
+io::Task<> Route::distrust() {
+  trusted_ = false;
+  return workload_.back_off();
+}
+
+io::Task<bool> Route::refresh() {
+  protocol::MetadataRequest request{.allow_auto_topic_creation = false};
+  request.topics = {{.name = topic}};
+  const auto reply = co_await client.call(workload_.any_broker(), request, 12);
+  if (!reply) co_return leader >= 0;
+  const auto& found = reply->body.topics.at(0);
+  for (const auto& state : found.partitions) {
+    if (state.partition_index != partition.index) continue;
+    if (found.topic_id == partition.topic && LeaderEpoch(state.leader_epoch) < epoch) break;
+    partition.topic = found.topic_id;
+    leader = state.leader_id;
+    epoch = LeaderEpoch(state.leader_epoch);
+    replicas = state.replica_nodes;
+  }
+  co_return leader >= 0;
+}
+
+}  // namespace millrace::sim

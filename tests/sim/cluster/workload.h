@@ -1,0 +1,88 @@
+#pragma once
+
+#include <list>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "sim/cluster.h"
+#include "sim/cluster/history.h"
+#include "sim/cluster/plan.h"
+
+namespace millrace::sim {
+
+inline const std::string kLastingTopic = "lasting";
+inline const std::string kShortLivedTopic = "short-lived";
+
+// The clients of a random run, and what they share. They run on the world's own loop.
+class Workload {
+ public:
+  // Makes the topics, which takes time, and starts the clients.
+  Workload(Cluster& on, const Plan& drawn);
+
+  // Wakes the clients that are between requests, so that a fault meets some in flight.
+  void excite();
+  // Each client now succeeds once more and ends.
+  void finish();
+  const std::multiset<std::string>& unfinished() const { return unfinished_; }
+
+  // For the clients.
+  bool finishing() const { return finishing_; }
+  io::Task<> think(io::Duration most);
+  io::Task<> back_off();
+  int32_t any_broker() { return dice.between(1, cluster.size()); }
+  io::Duration draw_timeout() { return io::Millis(dice.one_of({300, 1000, 1000, 4000})); }
+  // Whether the store has committed nothing newer.
+  bool is_newest(const PartitionId& partition, LeaderEpoch epoch) const;
+
+  Cluster& cluster;
+  const Plan& plan;
+  Dice dice;
+  History history;
+
+ private:
+  void create(const std::string& topic, int32_t partitions);
+  void add_clients(const std::string& topic, int32_t index);
+  io::Task<> run(std::string name, io::Task<> client);
+
+  bool finishing_ = false;
+  std::multiset<std::string> unfinished_;
+  std::list<io::Callback> thinkers_;
+  io::Scope clients_;
+};
+
+// What one client believes of one partition. As in real clients, its leader epoch never goes back.
+class Route {
+ public:
+  Route(Workload& workload, std::string topic, int32_t index);
+
+  // Asks brokers until it knows of a leader, unless it still trusts the last one.
+  io::Task<> find();
+  // After a failure.
+  io::Task<> distrust();
+
+  Client client;
+  const std::string topic;
+  PartitionId partition;
+  int32_t leader = -1;
+  LeaderEpoch epoch;
+  std::vector<int32_t> replicas;
+
+ private:
+  io::Task<bool> refresh();
+
+  Workload& workload_;
+  bool trusted_ = false;
+};
+
+io::Task<> produce_idempotently(Workload& workload, std::string topic, int32_t index);
+io::Task<> produce_without_retries(Workload& workload, std::string topic, int32_t index);
+io::Task<> consume(Workload& workload, std::string topic, int32_t index);
+io::Task<> poll_latest_offset(Workload& workload, int32_t index);
+io::Task<> commit_offsets(Workload& workload);
+io::Task<> administer(Workload& workload);
+
+// With replicas on brokers that the dice choose.
+std::vector<std::vector<int32_t>> draw_assignment(Workload& workload, int32_t partitions);
+
+}  // namespace millrace::sim

@@ -1,0 +1,261 @@
+// Feeds the simulator's checkers each anomaly that they exist to find, and its innocent twin.
+#include <gtest/gtest.h>
+
+#include "metadata/image_builder.h"
+#include "sim/cluster/history.h"
+#include "sim/cluster/replica_files.h"
+#include "sim/cluster/requests.h"
+#include "sim/world.h"
+#include "storage/file_names.h"
+
+namespace millrace::sim {
+namespace {
+
+using protocol::ErrorCode;
+using Names = std::vector<std::string>;
+
+const PartitionId kId{TopicId{{1}}, 0};
+const ProducerId kProducer(7);
+
+Batch batch_at(int64_t offset, Tag tag, int32_t epoch = 0) {
+  return {Offset(offset), Offset(offset + 1), LeaderEpoch(epoch), 0, tag};
+}
+
+class Checkers : public testing::Test {
+ protected:
+  Checkers() {
+    log::set_level(log::Level::off);
+    invariants.on_committed(
+        after({metadata::TopicRecord{kId.topic, "t"}, metadata::PartitionRecord{kId, state}}));
+  }
+  ~Checkers() override { log::set_level(log::Level::info); }
+
+  metadata::ImagePtr after(const std::vector<metadata::Record>& records) const {
+    return std::make_shared<const metadata::Image>(
+        metadata::apply_records(*invariants.image(), records).value());
+  }
+
+  // Commits `state` as it now is.
+  void change() {
+    state.partition_epoch = state.partition_epoch + 1;
+    invariants.on_committed(after({metadata::PartitionRecord{kId, state}}));
+  }
+
+  // A batch of one record for each tag.
+  void hold(int32_t broker, const std::vector<Tag>& tags, int64_t high_watermark, int64_t start = 0) {
+    ReplicaState& replica = invariants.replica(kId, BrokerId(broker));
+    replica = {Offset(start), Offset(std::ssize(tags)), Offset(high_watermark)};
+    for (const Tag tag : tags) replica.batches.push_back(batch_at(std::ssize(replica.batches), tag));
+    invariants.on_replica_changed(kId, BrokerId(broker));
+  }
+
+  void commit(const std::vector<Tag>& tags) {
+    hold(2, tags, 0);
+    hold(1, tags, std::ssize(tags));
+  }
+
+  Tag send(ProducerId producer = ProducerId(), int attempts = 1) {
+    const Tag tag = history.begin_write(kId, -1, producer);
+    while (attempts-- > 0) history.on_sent(tag);
+    return tag;
+  }
+
+  // The checks that have failed since the last call.
+  Names failed() {
+    Names names;
+    for (const std::string& text : violations.take()) names.push_back(text.substr(0, text.find(':')));
+    return names;
+  }
+
+  Violations violations;
+  Invariants invariants{violations};
+  History history{invariants, violations};
+  metadata::Partition state{.replicas = metadata::to_broker_ids({1, 2, 3}),
+                            .isr = metadata::to_broker_ids({1, 2}),
+                            .leader = BrokerId(1),
+                            .leader_epoch = LeaderEpoch(0),
+                            .partition_epoch = metadata::PartitionEpoch(0)};
+};
+
+TEST_F(Checkers, FindAWatermarkThatLeavesAnInSyncReplicaBehind) {
+  commit({1});
+  EXPECT_EQ(failed(), Names{});
+  hold(1, {1, 2}, 2);
+  EXPECT_EQ(failed(), Names{"candidate-incomplete"});
+}
+
+TEST_F(Checkers, FindAnInSyncReplicaThatTruncatesWhatWasCommitted) {
+  commit({1, 2});
+  hold(2, {1}, 1);
+  EXPECT_EQ(failed(), Names{"candidate-incomplete"});
+}
+
+TEST_F(Checkers, FindALaggardThatBecomesEligibleOrInSync) {
+  commit({1});
+  state.elr = {BrokerId(3)};
+  change();
+  EXPECT_EQ(failed(), Names{"candidate-incomplete"});
+  state.isr.push_back(std::exchange(state.elr, {}).front());
+  change();
+  EXPECT_EQ(failed(), Names{"candidate-incomplete"});
+}
+
+TEST_F(Checkers, FindAForkOnlyBelowTheWatermark) {
+  commit({1, 2});
+  hold(3, {1, 9}, 1);
+  EXPECT_EQ(failed(), Names{});
+  hold(3, {1, 9}, 2);
+  EXPECT_EQ(failed(), Names{"committed-diverged"});
+}
+
+TEST_F(Checkers, FindAWatermarkPastTheLog) {
+  hold(1, {}, 1);
+  EXPECT_EQ(failed(), Names{"watermark-unfounded"});
+}
+
+TEST_F(Checkers, FindADeletionThatNobodyAskedFor) {
+  commit({1, 2, 3});
+  invariants.allow_deletion(kId, Offset(1));
+  hold(1, {1, 2, 3}, 3, 1);
+  EXPECT_EQ(failed(), Names{});
+  hold(1, {1, 2, 3}, 3, 2);
+  EXPECT_EQ(failed(), Names{"wrongly-deleted"});
+}
+
+TEST_F(Checkers, FindANewLeaderInAnOldEpoch) {
+  state.leader = BrokerId(2);
+  change();
+  EXPECT_EQ(failed(), Names{"epoch-regressed"});
+}
+
+TEST_F(Checkers, FindALeaderOutsideTheIsr) {
+  state.isr = {BrokerId(2)};
+  change();
+  EXPECT_EQ(failed(), Names{"malformed-state"});
+}
+
+TEST_F(Checkers, FindEpochsThatFallInTheLog) {
+  for (const int32_t broker : {2, 1}) {
+    invariants.replica(kId, BrokerId(broker)) = {
+        Offset(0), Offset(2), Offset(2), {batch_at(0, 1, 3), batch_at(1, 2, 2)}};
+  }
+  invariants.on_replica_changed(kId, BrokerId(1));
+  EXPECT_EQ(failed(), Names{"epoch-regressed"});
+}
+
+TEST_F(Checkers, FindABrokerThatGoesBackOrAheadOfTheStore) {
+  const metadata::ImagePtr first = invariants.image();
+  change();
+  invariants.on_applied(BrokerId(1), *first, *invariants.image());
+  EXPECT_EQ(failed(), Names{});
+  invariants.on_applied(BrokerId(1), *invariants.image(), *first);
+  EXPECT_EQ(failed(), Names{"epoch-regressed"});
+  state.isr = {BrokerId(1)};
+  invariants.on_applied(BrokerId(1), *first, *after({metadata::PartitionRecord{kId, state}}));
+  EXPECT_EQ(failed(), Names{"metadata-diverged"});
+  invariants.on_applied(BrokerId(1), *first, metadata::Image());
+  EXPECT_EQ(failed(), Names{"metadata-diverged"});
+}
+
+TEST_F(Checkers, FindAnAcknowledgementOfWhatIsNotCommittedThere) {
+  const Tag first = send(), second = send();
+  commit({first});
+  history.on_answered(first, ErrorCode::none, Offset(0));
+  EXPECT_EQ(failed(), Names{});
+  history.on_answered(second, ErrorCode::none, Offset(0));
+  history.on_answered(second, ErrorCode::none, Offset(1));
+  EXPECT_EQ(failed(), (Names{"lost-write", "lost-write"}));
+}
+
+TEST_F(Checkers, FindADuplicateUnlessAPlainProducerRetried) {
+  const Tag retried = send(ProducerId(), 2), once = send(), idempotent = send(kProducer, 2);
+  commit({retried, retried, once, once, idempotent, idempotent});
+  history.finish();
+  EXPECT_EQ(failed(), (Names{"duplicate", "duplicate"}));
+}
+
+TEST_F(Checkers, FindReorderingWithinOneProducer) {
+  const Tag first = send(kProducer), second = send(kProducer), others = send(kProducer + 1);
+  commit({others, second, first});
+  history.finish();
+  EXPECT_EQ(failed(), Names{"reordered"});
+}
+
+TEST_F(Checkers, FindAStoredWriteThatWasRefusedForCertain) {
+  const Tag timed_out = send(), refused = send();
+  history.on_answered(timed_out, ErrorCode::request_timed_out, Offset());
+  history.on_answered(refused, ErrorCode::not_enough_replicas, Offset());
+  commit({timed_out, refused});
+  history.finish();
+  EXPECT_EQ(failed(), Names{"refused-but-stored"});
+}
+
+TEST_F(Checkers, FindAnErrorWithAnOffsetAndAWriteFromNowhere) {
+  history.on_answered(send(), ErrorCode::request_timed_out, Offset(0));
+  commit({99});
+  history.finish();
+  EXPECT_EQ(failed(), (Names{"offset-with-error", "foreign-write"}));
+}
+
+TEST_F(Checkers, FindReadsThatSkipDifferOrRunAhead) {
+  commit({1, 2});
+  history.on_fetched(kId, Offset(0), std::vector{batch_at(0, 1), batch_at(1, 2)});
+  history.on_out_of_range(kId, Offset(3));
+  EXPECT_EQ(failed(), Names{});
+  history.on_fetched(kId, Offset(0), std::vector{batch_at(1, 2)});
+  history.on_fetched(kId, Offset(1), std::vector{batch_at(1, 9)});
+  history.on_fetched(kId, Offset(2), std::vector{batch_at(2, 3)});
+  history.on_out_of_range(kId, Offset(2));
+  EXPECT_EQ(failed(), Names(4, "wrong-read"));
+}
+
+TEST_F(Checkers, FindLatestOffsetsThatFallLagOrRunAhead) {
+  commit({1, 2});
+  history.on_latest_offset(kId, Offset(2), Offset(2));
+  EXPECT_EQ(failed(), Names{});
+  history.on_latest_offset(kId, Offset(1), Offset(0));
+  history.on_latest_offset(kId, Offset(1), Offset(2));
+  history.on_latest_offset(kId, Offset(3), Offset(0));
+  EXPECT_EQ(failed(), Names(3, "wrong-latest-offset"));
+}
+
+TEST_F(Checkers, FindALostOffsetCommit) {
+  for (const int64_t offset : {1, 2, 3}) history.on_commit_sent(Offset(offset));
+  history.on_commit_acknowledged(Offset(1));
+  history.on_commit_acknowledged(Offset(2));
+  history.on_commit_fetched(Offset(2));
+  history.on_commit_fetched(Offset(3));
+  EXPECT_EQ(failed(), Names{});
+  history.on_commit_fetched(Offset(1));
+  EXPECT_EQ(failed(), Names{"lost-commit"});
+}
+
+TEST(ReplicaFiles, FollowsAppendsAndTruncationsAndNoticesAMissingBatch) {
+  SimWorld world;
+  ASSERT_TRUE(world.disk().make_folder("/t-0"));
+  const auto append = [&](int64_t segment, int64_t offset, Tag tag) {
+    const auto file = *world.disk().open(storage::segment_path("/t-0", Offset(segment), storage::kLogSuffix),
+                                         io::OpenMode::write);
+    const SharedBytes batch = make_batch({tag}, 0);
+    records::stamp_base_offset(batch.span(), Offset(offset));
+    ASSERT_TRUE(file->write_at(*file->size(), batch.view()));
+  };
+  ReplicaFiles files(world.disk(), "/t-0");
+  ReplicaState replica;
+  const auto tags_to = [&](int64_t end) {
+    replica.end = Offset(end);
+    return files.read(replica) ? std::optional(replica.tags()) : std::nullopt;
+  };
+  append(0, 0, 1);
+  EXPECT_EQ(tags_to(1), std::vector<Tag>{1});
+  append(0, 1, 2);
+  EXPECT_EQ(tags_to(2), (std::vector<Tag>{1, 2}));
+  EXPECT_EQ(tags_to(1), std::vector<Tag>{1});
+  append(1, 1, 3);
+  append(1, 2, 4);
+  EXPECT_EQ(tags_to(3), (std::vector<Tag>{1, 3, 4}));
+  EXPECT_EQ(tags_to(4), std::nullopt);
+}
+
+}  // namespace
+}  // namespace millrace::sim
