@@ -1,6 +1,6 @@
 """Topics and live settings. No client outlives its call, so none is running during a measurement."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import (  # type: ignore[attr-defined]  # Public, but not marked as exported.
@@ -8,27 +8,39 @@ from confluent_kafka.admin import (  # type: ignore[attr-defined]  # Public, but
     AlterConfigOpType,
     ConfigEntry,
     ConfigResource,
+    OffsetSpec,
     ResourceType,
 )
-from confluent_kafka.cimpl import NewTopic
+from confluent_kafka.cimpl import NewTopic, TopicPartition
 
 from harness import Broker, wait_until
+from harness.cluster_view import view_from
 
 
 def _connect(broker: Broker) -> AdminClient:
     return AdminClient({"bootstrap.servers": broker.bootstrap, "socket.nagle.disable": True, "log_level": 2})
 
 
-def create_topic(broker: Broker, topic: str, partitions: int) -> None:
+def create_topic(brokers: Sequence[Broker], topic: str, partitions: int) -> None:
+    """Every broker gets a replica of each partition. Returns once they all know of the topic."""
+    client = _connect(brokers[0])
+    settings = {"min.insync.replicas": "2"} if len(brokers) > 1 else {}
+    client.create_topics([NewTopic(topic, partitions, len(brokers), config=settings)])[topic].result()
+    wait_until(lambda: all(view_from(broker.port, [topic]).topics for broker in brokers), f"{topic} to be known")
+
+
+def count_records(broker: Broker, topic: str, partitions: int) -> int:
     client = _connect(broker)
-    client.create_topics([NewTopic(topic, partitions, 1)])[topic].result()
+    latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
+    ends = client.list_offsets({TopicPartition(topic, index): latest for index in range(partitions)})
+    return sum(end.result().offset for end in ends.values())
 
 
-def delete_topic(broker: Broker, topic: str) -> None:
+def delete_topic(brokers: Sequence[Broker], topic: str) -> None:
     """Returns once the files are gone, so that their removal is not charged to the next run."""
-    client = _connect(broker)
+    client = _connect(brokers[0])
     client.delete_topics([topic])[topic].result()
-    wait_until(lambda: not any(broker.data_dir.glob(f"{topic}-*")), f"the files of {topic} to go")
+    wait_until(lambda: not any(any(b.data_dir.glob(f"{topic}-*")) for b in brokers), f"the files of {topic} to go")
 
 
 def change_settings(broker: Broker, settings: Mapping[str, int]) -> None:

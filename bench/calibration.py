@@ -32,14 +32,14 @@ def warm_up(kafka: KafkaContender, load: Load, limit_seconds: float) -> tuple[fl
     while True:
         with (
             kafka.stage(load) as stage,
-            machine.compilers_unpinned(stage.broker.pid),
+            machine.compilers_unpinned(*stage.pids),
             generating(stage, load) as generator,
         ):
-            pid = stage.broker.pid
+            pids = stage.pids
             for _ in range(BURSTS_PER_TOPIC):
-                used, compiling = machine.process_cpu(pid), machine.compiler_cpu(pid)
+                used, compiling = machine.process_cpu(*pids), machine.compiler_cpu(*pids)
                 done = generator.work(PEAK, BURST_SECONDS)
-                used, compiling = machine.process_cpu(pid) - used, machine.compiler_cpu(pid) - compiling
+                used, compiling = machine.process_cpu(*pids) - used, machine.compiler_cpu(*pids) - compiling
                 costs.append(used / done["records"])
                 rates.append(done["records"] / done["seconds"])
                 log.debug("burst: %.0f records/s, %.2f s of CPU, %.2f s compiling", rates[-1], used, compiling)
@@ -70,7 +70,7 @@ def calibrate(kafka: KafkaContender, loads: list[Load], warm_up_seconds: float, 
     warmed = {}
     # The smallest requests warm the shared code soonest.
     for load in sorted(loads, key=lambda load: load.batch_records * load.record_bytes):
-        warmed[load.name] = peak, settled = warm_up(kafka, load, warm_up_seconds)
+        warmed[load.name] = peak, settled = warm_up(kafka, load, warm_up_seconds * load.brokers)
         log.info("%s: kafka %s at %.0f records/s", load.name, "settled" if settled else "has not settled", peak)
     plans = {}
     for load in loads:

@@ -50,11 +50,17 @@ DEFAULT_THREADS = Threads(network=3, io=8)
 
 @dataclass(frozen=True)
 class Stage:
-    """A running broker with an empty topic."""
+    """Running brokers with an empty topic. `pids` are theirs and ZooKeeper's, if there is one."""
 
-    broker: Broker
+    brokers: Sequence[Broker]
+    pids: Sequence[int]
     protocol: str
     topic: str
+
+    @property
+    def broker(self) -> Broker:
+        """One that holds every partition."""
+        return self.brokers[0]
 
 
 class Floor(Broker):
@@ -117,8 +123,8 @@ class MillraceContender(Contender):
     @contextmanager
     def stage(self, load: Load) -> Iterator[Stage]:
         with discarded_afterwards(self.new_broker()) as broker:
-            admin.create_topic(broker.start(), load.name, load.partitions)
-            yield Stage(broker, self.protocol, load.name)
+            admin.create_topic([broker.start()], load.name, load.partitions)
+            yield Stage([broker], [broker.pid], self.protocol, load.name)
 
 
 class FloorContender(Contender):
@@ -131,11 +137,11 @@ class FloorContender(Contender):
     @contextmanager
     def stage(self, load: Load) -> Iterator[Stage]:
         with discarded_afterwards(self.new_broker(load.partitions)) as broker:
-            yield Stage(broker.start(), self.protocol, load.name)
+            yield Stage([broker.start()], [broker.pid], self.protocol, load.name)
 
 
 class KafkaContender(Contender):
-    """One JVM serves every run, so that it stays warm. In between it is frozen, so that it costs the others nothing."""
+    """The same JVMs serve every run, so that they stay warm. In between they are frozen, to cost the others nothing."""
 
     name = "kafka"
 
@@ -143,27 +149,36 @@ class KafkaContender(Contender):
         super().__init__(scratch, prefix)
         self.threads: dict[str, Threads] = {}
         self._current_threads = DEFAULT_THREADS
-        self._warm = self.new_broker(LONG_LIVED_KAFKA)
+        self._warm: list[Broker] = []
 
     def new_broker(self, settings: Settings | None = None) -> Broker:
         return Kafka(self._new_folder(), settings, prefix=self._prefix, jvm_flags=JVM_FLAGS)
 
     @contextmanager
+    def _nodes_running(self) -> Iterator[list[Broker]]:
+        with discarded_afterwards(self.new_broker(LONG_LIVED_KAFKA)) as broker:
+            yield [broker.start()]
+
+    def _signal(self, number: signal.Signals) -> None:
+        for node in self._warm:
+            os.kill(node.pid, number)
+
+    @contextmanager
     def running(self) -> Iterator[None]:
         """Stages exist only within this."""
-        with discarded_afterwards(self._warm):
-            os.kill(self._warm.start().pid, signal.SIGSTOP)
+        with self._nodes_running() as self._warm:
+            self._signal(signal.SIGSTOP)
             yield
 
     @contextmanager
     def stage(self, load: Load) -> Iterator[Stage]:
-        os.kill(self._warm.pid, signal.SIGCONT)
+        self._signal(signal.SIGCONT)
         self._resize(self.threads.get(load.name, DEFAULT_THREADS))
         topic = f"{load.name}{next(self._serial)}"
         admin.create_topic(self._warm, topic, load.partitions)
-        yield Stage(self._warm, self.protocol, topic)
+        yield Stage(self._warm, [node.pid for node in self._warm], self.protocol, topic)
         admin.delete_topic(self._warm, topic)
-        os.kill(self._warm.pid, signal.SIGSTOP)
+        self._signal(signal.SIGSTOP)
 
     def _resize(self, wanted: Threads) -> None:
         # One change may at most halve or double a pool.
@@ -171,7 +186,8 @@ class KafkaContender(Contender):
             step = Threads(
                 *(min(max(goal, (now + 1) // 2), now * 2) for goal, now in zip(wanted, current, strict=True))
             )
-            admin.change_settings(self._warm, {"num.network.threads": step.network, "num.io.threads": step.io})
+            for node in self._warm:
+                admin.change_settings(node, {"num.network.threads": step.network, "num.io.threads": step.io})
             self._current_threads = step
 
 

@@ -27,12 +27,16 @@ def machine_cpu() -> float:
     return len(cores) * time.monotonic() - (idle + iowait + steal) * TICK
 
 
-def process_cpu(pid: int) -> float:
-    """Seconds used by all of a process's threads, living or not."""
+def _cpu_clock(pid: int) -> int:
     clock = ctypes.c_int()
     if error := _libc.clock_getcpuclockid(pid, ctypes.byref(clock)):
         raise OSError(error, f"no CPU clock for process {pid}: {os.strerror(error)}")
-    return time.clock_gettime(clock.value)
+    return clock.value
+
+
+def process_cpu(*pids: int) -> float:
+    """Seconds used by all of the processes' threads, living or not."""
+    return sum(time.clock_gettime(_cpu_clock(pid)) for pid in pids)
 
 
 def _compiler_threads(pid: int) -> Iterator[tuple[int, float]]:
@@ -44,20 +48,20 @@ def _compiler_threads(pid: int) -> Iterator[tuple[int, float]]:
                 yield int(task.name), sum(map(int, fields.split()[11:13])) * TICK
 
 
-def compiler_cpu(pid: int) -> float:
-    return sum(seconds for _, seconds in _compiler_threads(pid))
+def compiler_cpu(*pids: int) -> float:
+    return sum(seconds for pid in pids for _, seconds in _compiler_threads(pid))
 
 
 @contextmanager
-def compilers_unpinned(pid: int) -> Iterator[None]:
+def compilers_unpinned(*pids: int) -> Iterator[None]:
     """Lends a pinned JVM's compilers this process's core too: behind a busy broker they would need minutes."""
 
     def allow(cores: set[int]) -> None:
-        for thread, _ in _compiler_threads(pid):
+        for thread in (thread for pid in pids for thread, _ in _compiler_threads(pid)):
             with suppress(ProcessLookupError):
                 os.sched_setaffinity(thread, cores)
 
-    own = os.sched_getaffinity(pid)
+    own = os.sched_getaffinity(pids[0])
     allow(own | os.sched_getaffinity(0))
     yield
     allow(own)
@@ -72,12 +76,13 @@ def resident_memory(pid: int) -> int:
     return _status_bytes(pid, "VmRSS")
 
 
-def peak_memory(pid: int) -> int:
-    return _status_bytes(pid, "VmHWM")
+def peak_memory(*pids: int) -> int:
+    return sum(_status_bytes(pid, "VmHWM") for pid in pids)
 
 
-def reset_peak_memory(pid: int) -> None:
-    Path(f"/proc/{pid}/clear_refs").write_text("5")
+def reset_peak_memory(*pids: int) -> None:
+    for pid in pids:
+        Path(f"/proc/{pid}/clear_refs").write_text("5")
 
 
 def settle(*pids: int) -> float:
@@ -89,11 +94,11 @@ def settle(*pids: int) -> float:
     interval = 0.05 if EXACT_ACCOUNTING else 0.25
     deadline = time.monotonic() + 1
     while True:
-        before, own_before = machine_cpu(), sum(map(process_cpu, pids))
+        before, own_before = machine_cpu(), process_cpu(*pids)
         time.sleep(interval)
         busy = (machine_cpu() - before) / interval
         if busy < 0.05 or time.monotonic() > deadline:
-            return busy - (sum(map(process_cpu, pids)) - own_before) / interval
+            return busy - (process_cpu(*pids) - own_before) / interval
 
 
 @contextmanager

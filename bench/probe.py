@@ -29,9 +29,10 @@ def _call(connection: socket.socket, key: int, version: int, body: bytes) -> byt
     return _receive(connection, length)[4:]
 
 
-def _batch() -> bytes:
+def one_record_batch(value: bytes = VALUE) -> bytes:
+    """The value must be shorter than 58 bytes."""
     # No attributes or deltas, a null key, the value and no headers. Lengths are zigzag varints, here of one byte.
-    record = bytes([0, 0, 0, 1, 2 * len(VALUE)]) + VALUE + b"\0"
+    record = bytes([0, 0, 0, 1, 2 * len(value)]) + value + b"\0"
     now = time.time_ns() // 1_000_000
     covered = struct.pack(">hiqqqhiiB", 0, 0, now, now, -1, -1, -1, 1, 2 * len(record)) + record
     return struct.pack(">qiibI", 0, 9 + len(covered), -1, 2, crc32c(covered)) + covered
@@ -40,7 +41,7 @@ def _batch() -> bytes:
 def _kafka_acknowledges(connection: socket.socket) -> bool:
     one_topic = struct.pack(">ih", 1, len(TOPIC)) + TOPIC
     _call(connection, METADATA, 4, one_topic + b"\1")  # The flag has the topic created.
-    batch = _batch()
+    batch = one_record_batch()
     one_partition = struct.pack(">iii", 1, 0, len(batch)) + batch
     reply = _call(connection, PRODUCE, 3, struct.pack(">hhi", -1, 1, 30_000) + one_topic + one_partition)
     _, _, error, offset = struct.unpack_from(">iihq", reply, len(one_topic))
@@ -49,7 +50,7 @@ def _kafka_acknowledges(connection: socket.socket) -> bool:
 
 def _floor_acknowledges(connection: socket.socket) -> bool:
     """See Request and Reply in programs/floor_wire.h."""
-    batch, token = _batch(), 1
+    batch, token = one_record_batch(), 1
     connection.sendall(struct.pack("=IIIIqq32x", 0, 0, len(batch), crc32c(batch), 0, token) + batch)
     return struct.unpack("=q48x", _receive(connection, 56)) == (token,)
 

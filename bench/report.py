@@ -6,7 +6,7 @@ from statistics import median
 from bench import machine
 from bench.results import Row
 from bench.verdicts import LEVEL, NEAR_FLOOR, advantage, doubts, middle, verdict
-from bench.workloads import MIB, WORKLOADS, Limit, Load, Ratio, Workload
+from bench.workloads import MIB, WORKLOADS, Failover, Footprint, Limit, PerfTool, Ratio, Workload
 
 COLUMNS = ("millrace", "kafka", "floor")
 HEADINGS = ["Mode", "Workload", "Figure", "Millrace", "Kafka", "Floor", "Ratio", "Target", "Verdict"]
@@ -14,7 +14,11 @@ HEADINGS = ["Mode", "Workload", "Figure", "Millrace", "Kafka", "Floor", "Ratio",
 
 def figures_shown(workload: Workload) -> dict[str, tuple[str, float]]:
     """For each figure, its label and the factor that brings it to the label's unit."""
-    if not isinstance(workload, Load):
+    if isinstance(workload, Failover):
+        return {target.figure: (f"gap, s: {target.figure}", 1.0) for target in workload.targets}
+    if isinstance(workload, PerfTool):
+        return {"process_cpu": ("process CPU, µs/record", 1e6), "peak": ("1000 records/s", 1e-3)}
+    if isinstance(workload, Footprint):
         return {
             "start": ("start, ms", 1e3),
             "idle_memory": ("idle memory, MiB", 1 / MIB),

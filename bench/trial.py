@@ -20,12 +20,12 @@ def lead_in(generator: Generator, load: Load, rate: float) -> None:
 
 def metered(stage: Stage, generator: Generator, load: Load, rate: float, seconds: float) -> Figures:
     """Works at a fixed rate. The meter runs until all that was written is on the disk."""
-    pid = stage.broker.pid
-    machine.reset_peak_memory(pid)
-    compiling = machine.compiler_cpu(pid)
+    pids = stage.pids
+    machine.reset_peak_memory(*pids)
+    compiling = machine.compiler_cpu(*pids)
 
     def clocks() -> tuple[float, float, float]:
-        return machine.machine_cpu(), machine.process_cpu(generator.pid), machine.process_cpu(pid)
+        return machine.machine_cpu(), machine.process_cpu(generator.pid), machine.process_cpu(*pids)
 
     before = clocks()
     done = generator.work(rate, seconds)
@@ -36,9 +36,9 @@ def metered(stage: Stage, generator: Generator, load: Load, rate: float, seconds
         "cpu": (whole - generating_load) / units,
         "process_cpu": broker / units,
         "generator_cpu": generating_load / units,
-        "compiling_share": (machine.compiler_cpu(pid) - compiling) / broker,
+        "compiling_share": (machine.compiler_cpu(*pids) - compiling) / broker,
         "rate_held": done["records"] / done["seconds"] / rate,
-        "memory": machine.peak_memory(pid),
+        "memory": machine.peak_memory(*pids),
     }
 
 
@@ -54,7 +54,7 @@ def peak(generator: Generator, load: Load, seconds: float) -> Figures:
 def run_trial(contender: Contender, load: Load, rate: float, seconds: float) -> Figures:
     with contender.stage(load) as stage, generating(stage, load) as generator:
         lead_in(generator, load, rate)
-        figures = {"busy_cores_before": machine.settle(stage.broker.pid, generator.pid)}
+        figures = {"busy_cores_before": machine.settle(*stage.pids, generator.pid)}
         figures |= metered(stage, generator, load, rate, seconds)
         # The floor has its own client and files, so neither of these would compare.
         if stage.protocol == "kafka":

@@ -1,7 +1,7 @@
 """What is measured, and what Millrace must reach. A workload of an existing kind is one more entry in WORKLOADS."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 MIB = 1 << 20
@@ -40,6 +40,7 @@ class Load:
     record_bytes: int
     batch_records: int
     partitions: int = 6
+    brokers: Literal[1, 3] = 1
     connections: int = 1
     window: int = 32
     peak_window: int = 32
@@ -58,7 +59,50 @@ class Footprint:
     load: Load
 
 
-Workload = Load | Footprint
+@dataclass(frozen=True)
+class PerfTool:
+    """Kafka's own producer tool at its top speed, once, with the record size and partitions of `load`."""
+
+    name: str
+    load: Load
+    records: int
+    targets: tuple[Ratio | Limit, ...] = ()
+
+
+@dataclass(frozen=True)
+class Fault:
+    """What is done to one broker of three. `kafka` says how Kafka is set up for it, if it takes part."""
+
+    victim: Literal["leader", "controller"]
+    partitions: int
+    silent: bool = False
+    kafka: Literal["defaults", "short session"] | None = None
+
+    @property
+    def label(self) -> str:
+        text = f"{'silent' if self.silent else 'killed'} {self.victim}, {self.partitions:,} partitions"
+        return f"{text}, Kafka's session at 3 s" if self.kafka == "short session" else text
+
+    @property
+    def at_defaults(self) -> "Fault":
+        return replace(self, kafka="defaults")
+
+    @property
+    def target(self) -> Ratio | Limit:
+        if self.kafka:
+            return Ratio(self.label, 8 if self.kafka == "defaults" else 1)
+        return Limit(self.label, 4 if self.silent else 1)
+
+
+@dataclass(frozen=True)
+class Failover:
+    """The gap in acks=-1 writes after each of FAULTS."""
+
+    name: str
+    targets: tuple[Ratio | Limit, ...]
+
+
+Workload = Load | Footprint | PerfTool | Failover
 
 
 def cpu(times: float) -> tuple[Ratio, ...]:
@@ -109,5 +153,31 @@ FOOTPRINT = Footprint(
     "footprint", (Ratio("start", 50), Limit("idle_memory", 20 * MIB), Limit("loaded_memory", 128 * MIB)), SMALL
 )
 
-_ALL: tuple[Workload, ...] = (SMALL, LARGE, SINGLE, CONSUME, LATENCY, FOOTPRINT)
+PERF_TOOL = PerfTool("perf-tool", SMALL, records=5_000_000)
+REPLICATED = Load(
+    "replicated",
+    "produce",
+    "GiB",
+    (Ratio("cpu", 2), Ratio("p99", 2)),
+    record_bytes=1024,
+    batch_records=15,
+    partitions=100,
+    brokers=3,
+    window=2000,
+    peak_window=400,
+    producer_settings={**full_batches(15), "acks": -1},
+)
+
+FEW_PARTITIONS, MANY_PARTITIONS = 10, 3000
+_VICTIMS: tuple[Literal["leader", "controller"], ...] = ("leader", "controller")
+FAULTS = (
+    *(Fault(victim, FEW_PARTITIONS, kafka="defaults") for victim in _VICTIMS),
+    *(Fault(victim, FEW_PARTITIONS, kafka="short session") for victim in _VICTIMS),
+    *(Fault(victim, MANY_PARTITIONS) for victim in _VICTIMS),
+    *(Fault(victim, count, silent=True) for count in (FEW_PARTITIONS, MANY_PARTITIONS) for victim in _VICTIMS),
+)
+FAILOVER = Failover("failover", tuple(fault.target for fault in FAULTS))
+
+_ALL: tuple[Workload, ...] = (SMALL, LARGE, SINGLE, CONSUME, LATENCY, FOOTPRINT, PERF_TOOL, REPLICATED, FAILOVER)
 WORKLOADS = {workload.name: workload for workload in _ALL}
+DEFAULT_WORKLOADS = [workload.name for workload in _ALL if workload is not PERF_TOOL]
