@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "controller/items.h"
+#include "controller/policy.h"
 #include "metadata/topic_name.h"
 
 namespace millrace::controller {
@@ -28,20 +29,26 @@ Result<Configs> edited(const Configs& current, const ConfigChange& change) {
 }
 
 template <typename ConfigRecord, typename Owner>
-void record_difference(Draft& draft, Owner owner, const std::string& subject, const Configs& current,
-                       const Configs& next) {
+Result<> record_difference(Draft& draft, Owner owner, const std::string& subject, const Configs& current,
+                           const Configs& next) {
   std::vector<metadata::Record> records;
+  std::vector<std::string> events;
+  bool moves_partitions = false;
+  const auto note = [&](const std::string& name, const std::optional<std::string>& value) {
+    records.emplace_back(ConfigRecord{owner, name, value});
+    events.push_back(fmt::format("{}: {} {}", subject, value ? "set" : "removed", name));
+    moves_partitions = moves_partitions || name == kMinIsrSetting || name == kUncleanElectionSetting;
+  };
   for (const auto& [name, value] : current) {
-    if (next.contains(name)) continue;
-    records.emplace_back(ConfigRecord{owner, name, std::nullopt});
-    draft.report(fmt::format("{}: removed {}", subject, name));
+    if (!next.contains(name)) note(name, std::nullopt);
   }
   for (const auto& [name, value] : next) {
-    if (const auto old = current.find(name); old != current.end() && old->second == value) continue;
-    records.emplace_back(ConfigRecord{owner, name, value});
-    draft.report(fmt::format("{}: set {}", subject, name));
+    if (const auto old = current.find(name); old == current.end() || old->second != value) note(name, value);
   }
-  draft.add(records);
+  MILLRACE_TRY(draft.add_if_room(records));
+  for (std::string& event : events) draft.report(std::move(event));
+  if (moves_partitions) draft.set_needs_reconcile(true);
+  return {};
 }
 
 Result<> alter_topic(Draft& draft, const ConfigChange& change) {
@@ -52,7 +59,8 @@ Result<> alter_topic(Draft& draft, const ConfigChange& change) {
   MILLRACE_TRY_VALUE(next, edited(topic->configs, change));
   MILLRACE_TRY_VALUE(warnings, config::validate_topic_settings(next));
   const std::string subject = "topic " + change.name;
-  record_difference<metadata::TopicConfigRecord>(draft, topic->id, subject, topic->configs, next);
+  MILLRACE_TRY(
+      record_difference<metadata::TopicConfigRecord>(draft, topic->id, subject, topic->configs, next));
   draft.warn(subject, warnings);
   return {};
 }
@@ -64,9 +72,15 @@ Result<> alter_broker(Draft& draft, const ConfigChange& change) {
   }
   const Configs& current = draft.image().broker_configs(broker);
   MILLRACE_TRY_VALUE(next, edited(current, change));
+  for (const char* shared : {kMinIsrSetting, kUncleanElectionSetting}) {
+    if (broker.valid() && next.contains(shared)) {
+      return fail(Errc::invalid_config, "{} cannot differ between brokers: set it for a topic or for all.",
+                  shared);
+    }
+  }
   MILLRACE_TRY_VALUE(warnings, config::validate_dynamic_broker_settings(next));
   const std::string subject = broker.valid() ? fmt::format("broker {}", broker) : "all brokers";
-  record_difference<metadata::BrokerConfigRecord>(draft, broker, subject, current, next);
+  MILLRACE_TRY(record_difference<metadata::BrokerConfigRecord>(draft, broker, subject, current, next));
   draft.warn(subject, warnings);
   return {};
 }

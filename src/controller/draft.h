@@ -13,7 +13,7 @@
 
 namespace millrace::controller {
 
-// What one entry of the store may hold. No decision takes a draft past it.
+// What one entry of the store may hold. Only single small records take a draft past it.
 inline constexpr size_t kMaxEntryBytes = size_t{400} * 1024;
 // A draft this large should take no further request, so that each has room for its largest form.
 inline constexpr size_t kBatchBytes = size_t{128} * 1024;
@@ -52,5 +52,8 @@ class Draft {
   std::vector<std::string> warnings_;
   std::vector<std::string> events_;
 };
+
+// The refusal of an item for which the draft is too full.
+std::unexpected<Error> no_room();
 
 }  // namespace millrace::controller

@@ -4,25 +4,27 @@
 #include <cstdint>
 #include <vector>
 
-#include "base/ids.h"
 #include "base/result.h"
+#include "controller/broker_list.h"
+#include "controller/policy.h"
 #include "metadata/image.h"
 
 namespace millrace::controller {
 
-using Replicas = std::vector<BrokerId>;
-
-std::vector<BrokerId> live_brokers(const metadata::Image& image);
-
-// Leaders go round the live brokers from where the last topic stopped. Each broker's followers shift
-// with every round, so that its partitions fail over to all the others.
+// Leaders go round the eligible brokers from where the last topic stopped. Each broker's followers shift
+// with every round, so that its partitions fail over to all the others, and come from the racks that the
+// partition uses least. Brokers that are down get replicas only if the rest are too few.
 Result<std::vector<Replicas>> place(const metadata::Image& image, int32_t partitions,
                                     int16_t replication_factor);
+
+// Adds eligible brokers, up to `copies` in all. `turn` spreads them and the preferred leader.
+Replicas widen(const metadata::Image& image, Replicas replicas, size_t copies, size_t turn);
 
 // For replicas that a client chose.
 Result<> check_assignment(const metadata::Image& image, const Replicas& replicas, size_t replication_factor);
 
-// Its live replicas are in sync, and the first of them leads.
-metadata::Partition new_partition(const metadata::Image& image, const Replicas& replicas);
+// Its eligible replicas are in sync, and the first of them leads.
+metadata::Partition new_partition(const metadata::Image& image, const Policy& policy,
+                                  const Replicas& replicas);
 
 }  // namespace millrace::controller

@@ -74,14 +74,15 @@ int32_t partitions_of(const config::BrokerConfig& config, const NewTopic& topic)
 Result<std::vector<Replicas>> replicas_of(const Image& image, const config::BrokerConfig& config,
                                           const NewTopic& topic) {
   if (!topic.assignments.empty()) return assigned_replicas(image, topic);
-  return place(image, partitions_of(config, topic),
-               topic.replication_factor == -1 ? config.default_replication_factor : topic.replication_factor);
+  return place(
+      image, partitions_of(config, topic),
+      topic.replication_factor == -1 ? default_replication_factor(image, config) : topic.replication_factor);
 }
 
-void add_partitions(std::vector<Record>& records, const Image& image, PartitionId first,
+void add_partitions(std::vector<Record>& records, const Image& image, const Policy& policy, PartitionId first,
                     const std::vector<Replicas>& placed) {
   for (const Replicas& replicas : placed) {
-    records.emplace_back(metadata::PartitionRecord{first, new_partition(image, replicas)});
+    records.emplace_back(metadata::PartitionRecord{first, new_partition(image, policy, replicas)});
     ++first.index;
   }
 }
@@ -105,8 +106,8 @@ Result<CreatedTopic> create_topic(Draft& draft, const config::BrokerConfig& conf
   std::vector<Record> records{metadata::TopicRecord{id, topic.name}};
   for (const auto& [name, value] : configs)
     records.emplace_back(metadata::TopicConfigRecord{id, name, value});
-  add_partitions(records, image, {id, 0}, placed);
-  draft.add(records);
+  add_partitions(records, image, Policies(image, config).of(configs), {id, 0}, placed);
+  MILLRACE_TRY(draft.add_if_room(records));
   draft.warn("topic " + topic.name, warnings);
   draft.report(fmt::format("created topic {} (partitions: {})", topic.name, placed.size()));
   return CreatedTopic{.id = id,
@@ -117,8 +118,7 @@ Result<CreatedTopic> create_topic(Draft& draft, const config::BrokerConfig& conf
 
 NewTopic default_topic(const Image& image, const config::BrokerConfig& config, const std::string& name) {
   if (name != metadata::kOffsetsTopic) return {.name = name};
-  const size_t copies =
-      std::min(static_cast<size_t>(config.offsets_topic_replication_factor), live_brokers(image).size());
+  const size_t copies = std::min(internal_replication_factor(config, name), image.brokers().size());
   return {.name = name,
           .partitions = config.offsets_topic_num_partitions,
           .replication_factor = static_cast<int16_t>(copies),
@@ -152,7 +152,9 @@ Result<std::vector<Replicas>> added_replicas(const Image& image, const Topic& to
                 growth.partitions);
   }
   const int32_t added = growth.partitions - current;
-  const size_t copies = topic.partitions.empty() ? 1 : topic.partitions.front().replicas.size();
+  const size_t copies = topic.partitions.empty() ? 1
+                                                 : topic.partitions.front().replicas.size() -
+                                                       topic.partitions.front().removing.size();
   if (!growth.assignments) return place(image, added, static_cast<int16_t>(copies));
   if (growth.assignments->size() != static_cast<size_t>(added)) {
     return fail(Errc::invalid_replica_assignment, "The request adds {} partitions but assigns {}.", added,
@@ -163,14 +165,15 @@ Result<std::vector<Replicas>> added_replicas(const Image& image, const Topic& to
   return *growth.assignments;
 }
 
-Result<> grow_topic(Draft& draft, const TopicGrowth& growth) {
+Result<> grow_topic(Draft& draft, const config::BrokerConfig& config, const TopicGrowth& growth) {
   const Topic* topic = draft.image().find_topic(growth.name);
   if (topic == nullptr) return unknown_topic(growth.name);
   MILLRACE_TRY(check_not_offsets_topic(*topic, "given more partitions"));
   MILLRACE_TRY_VALUE(placed, added_replicas(draft.image(), *topic, growth));
   std::vector<Record> records;
-  add_partitions(records, draft.image(), {topic->id, static_cast<int32_t>(topic->partitions.size())}, placed);
-  draft.add(records);
+  add_partitions(records, draft.image(), Policies(draft.image(), config).of(topic->configs),
+                 {topic->id, static_cast<int32_t>(topic->partitions.size())}, placed);
+  MILLRACE_TRY(draft.add_if_room(records));
   draft.report(fmt::format("grew topic {} to {} partitions", growth.name, growth.partitions));
   return {};
 }
@@ -226,13 +229,14 @@ Outcomes<TopicName> delete_topics(Draft& draft, const config::BrokerConfig& conf
   return decide_each<TopicName>(topics, key_of, [&](const TopicName& named) -> Result<TopicName> {
     MILLRACE_TRY_VALUE(topic, find_named(before, named));
     MILLRACE_TRY(check_not_offsets_topic(*topic, "deleted"));
-    draft.add(metadata::TopicRemovalRecord{topic->id});
+    MILLRACE_TRY(draft.add_if_room(std::vector<Record>{metadata::TopicRemovalRecord{topic->id}}));
     draft.report("deleted topic " + topic->name);
     return TopicName{topic->name, topic->id};
   });
 }
 
-Outcomes<> grow_topics(Draft& draft, const std::vector<TopicGrowth>& topics) {
+Outcomes<> grow_topics(Draft& draft, const config::BrokerConfig& config,
+                       const std::vector<TopicGrowth>& topics) {
   int64_t total = 0;
   for (const TopicGrowth& growth : topics) {
     if (const Topic* topic = draft.image().find_topic(growth.name)) {
@@ -241,7 +245,7 @@ Outcomes<> grow_topics(Draft& draft, const std::vector<TopicGrowth>& topics) {
   }
   if (total > kMaxNewPartitionsPerRequest) return refuse_all<void>(topics.size(), too_many_partitions(total));
   return decide_each<void>(topics, kByName,
-                           [&](const TopicGrowth& growth) { return grow_topic(draft, growth); });
+                           [&](const TopicGrowth& growth) { return grow_topic(draft, config, growth); });
 }
 
 }  // namespace millrace::controller

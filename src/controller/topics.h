@@ -17,6 +17,7 @@ Outcomes<> ensure_topics(Draft& draft, const config::BrokerConfig& config, io::R
                          const std::vector<std::string>& names);
 Outcomes<TopicName> delete_topics(Draft& draft, const config::BrokerConfig& config,
                                   const std::vector<TopicName>& topics);
-Outcomes<> grow_topics(Draft& draft, const config::BrokerConfig& config, const std::vector<TopicGrowth>& topics);
+Outcomes<> grow_topics(Draft& draft, const config::BrokerConfig& config,
+                       const std::vector<TopicGrowth>& topics);
 
 }  // namespace millrace::controller

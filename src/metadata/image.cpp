@@ -21,6 +21,11 @@ bool Image::is_live(BrokerId id) const {
   return broker != nullptr && !broker->fenced;
 }
 
+bool Image::is_eligible(BrokerId id) const {
+  const Broker* broker = find_broker(id);
+  return broker != nullptr && broker->eligible();
+}
+
 const Configs& Image::broker_configs(BrokerId id) const {
   static const Configs kNone;
   const auto found = cluster_->configs.find(id);

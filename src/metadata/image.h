@@ -50,6 +50,8 @@ class Image {
   const Brokers& brokers() const { return cluster_->brokers; }
   const Broker* find_broker(BrokerId id) const;
   bool is_live(BrokerId id) const;
+  // Live, and not stopping.
+  bool is_eligible(BrokerId id) const;
 
   // Dynamic settings: of one broker, and the defaults for all, which are kept under BrokerId().
   const Configs& broker_configs(BrokerId id) const;

@@ -1,5 +1,6 @@
 #include "metadata/image_builder.h"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
@@ -109,6 +110,21 @@ class ImageBuilder {
                   image_.next_producer_id_, record.next);
     }
     image_.next_producer_id_ = record.next;
+    return {};
+  }
+
+  Result<> operator()(const RestartRecord& record) {
+    const auto leads = [&](const Partition& partition) { return partition.leader == record.broker; };
+    const Image::Topics topics = image_.topics();
+    for (const TopicPtr& seen : topics) {
+      if (std::none_of(seen->partitions.begin(), seen->partitions.end(), leads)) continue;
+      MILLRACE_TRY_VALUE(topic, edit(seen->id));
+      for (Partition& partition : topic->partitions) {
+        if (!leads(partition)) continue;
+        partition.leader_epoch = partition.leader_epoch + 1;
+        partition.partition_epoch = partition.partition_epoch + 1;
+      }
+    }
     return {};
   }
 

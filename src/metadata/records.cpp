@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "metadata/packed_partition.h"
 #include "protocol/metadata_records.h"
 
 namespace millrace::metadata {
@@ -12,11 +13,12 @@ enum class Type : int16_t {
   cluster = 0,
   broker = 1,
   topic = 2,
-  partition = 3,
+  partitions = 3,
   topic_removal = 4,
   topic_config = 5,
   broker_config = 6,
   producer_ids = 7,
+  restart = 8,
 };
 
 constexpr int16_t kVersionAtLevel1 = 0;
@@ -38,7 +40,9 @@ class Encoder {
                                   .rack = broker.rack,
                                   .oldest_level = broker.oldest_level,
                                   .newest_level = broker.newest_level,
-                                  .fenced = broker.fenced};
+                                  .fenced = broker.fenced,
+                                  .stopping = broker.stopping,
+                                  .data_folder = broker.data_folder};
     for (const Endpoint& endpoint : broker.endpoints) {
       stored.endpoints.push_back(
           {endpoint.listener, endpoint.host, endpoint.port, endpoint.security_protocol});
@@ -51,13 +55,9 @@ class Encoder {
   }
 
   void operator()(const PartitionRecord& record) {
-    put(Type::partition, protocol::PartitionRecord{.topic_id = record.id.topic,
-                                                   .partition = record.id.index,
-                                                   .replicas = to_numbers(record.state.replicas),
-                                                   .isr = to_numbers(record.state.isr),
-                                                   .leader = record.state.leader.value,
-                                                   .leader_epoch = record.state.leader_epoch.value,
-                                                   .partition_epoch = record.state.partition_epoch.value});
+    if (record.id.topic != run_.topic_id) end_run();
+    run_.topic_id = record.id.topic;
+    pack_partition(record.id.index, record.state, run_.packed);
   }
 
   void operator()(const TopicRemovalRecord& record) {
@@ -77,9 +77,25 @@ class Encoder {
         protocol::ProducerIdsRecord{record.broker.value, record.broker_epoch.value, record.next.value});
   }
 
+  void operator()(const RestartRecord& record) {
+    put(Type::restart, protocol::RestartRecord{record.broker.value});
+  }
+
+  void end_run() {
+    if (run_.packed.empty()) return;
+    write(Type::partitions, run_);
+    run_.packed.clear();
+  }
+
  private:
   template <typename Stored>
   void put(Type type, const Stored& stored) {
+    end_run();
+    write(type, stored);
+  }
+
+  template <typename Stored>
+  void write(Type type, const Stored& stored) {
     const Bytes body = protocol::to_bytes(stored, kVersionAtLevel1);
     append_big_endian(out_, std::to_underlying(type));
     append_big_endian(out_, kVersionAtLevel1);
@@ -88,6 +104,7 @@ class Encoder {
   }
 
   Bytes& out_;
+  protocol::PartitionsRecord run_;
 };
 
 Record loaded(const protocol::ClusterRecord& stored) {
@@ -101,7 +118,9 @@ Record loaded(const protocol::BrokerRecord& stored) {
                 .rack = stored.rack,
                 .oldest_level = stored.oldest_level,
                 .newest_level = stored.newest_level,
-                .fenced = stored.fenced};
+                .fenced = stored.fenced,
+                .stopping = stored.stopping,
+                .data_folder = stored.data_folder};
   for (const auto& endpoint : stored.endpoints) {
     broker.endpoints.push_back({endpoint.listener, endpoint.host, endpoint.port, endpoint.security_protocol});
   }
@@ -109,15 +128,6 @@ Record loaded(const protocol::BrokerRecord& stored) {
 }
 
 Record loaded(const protocol::TopicRecord& stored) { return TopicRecord{stored.topic_id, stored.name}; }
-
-Record loaded(const protocol::PartitionRecord& stored) {
-  return PartitionRecord{{stored.topic_id, stored.partition},
-                         {.replicas = to_broker_ids(stored.replicas),
-                          .isr = to_broker_ids(stored.isr),
-                          .leader = BrokerId(stored.leader),
-                          .leader_epoch = LeaderEpoch(stored.leader_epoch),
-                          .partition_epoch = PartitionEpoch(stored.partition_epoch)}};
-}
 
 Record loaded(const protocol::TopicRemovalRecord& stored) { return TopicRemovalRecord{stored.topic_id}; }
 
@@ -134,8 +144,19 @@ Record loaded(const protocol::ProducerIdsRecord& stored) {
                            ProducerId(stored.next_producer_id)};
 }
 
+Record loaded(const protocol::RestartRecord& stored) { return RestartRecord{BrokerId(stored.broker_id)}; }
+
+Result<> append_loaded(const protocol::PartitionsRecord& stored, std::vector<Record>& out) {
+  return unpack_partitions(stored.topic_id, stored.packed, out);
+}
+
+Result<> append_loaded(const auto& stored, std::vector<Record>& out) {
+  out.push_back(loaded(stored));
+  return {};
+}
+
 template <typename Stored>
-Result<Record> load(int16_t version, ByteView body) {
+Result<> load(int16_t version, ByteView body, std::vector<Record>& out) {
   if (version > Stored::kMaxVersion) {
     return fail(Errc::unsupported, "version {} of {} was written by a newer Millrace: run that one", version,
                 Stored::kName);
@@ -145,27 +166,29 @@ Result<Record> load(int16_t version, ByteView body) {
   protocol::decode(reader, stored, version);
   if (!reader.ok() || reader.remaining() > 0)
     return fail(Errc::corrupt_file, "a {} is malformed", Stored::kName);
-  return loaded(stored);
+  return append_loaded(stored, out);
 }
 
-Result<Record> load(Type type, int16_t version, ByteView body) {
+Result<> load(Type type, int16_t version, ByteView body, std::vector<Record>& out) {
   switch (type) {
     case Type::cluster:
-      return load<protocol::ClusterRecord>(version, body);
+      return load<protocol::ClusterRecord>(version, body, out);
     case Type::broker:
-      return load<protocol::BrokerRecord>(version, body);
+      return load<protocol::BrokerRecord>(version, body, out);
     case Type::topic:
-      return load<protocol::TopicRecord>(version, body);
-    case Type::partition:
-      return load<protocol::PartitionRecord>(version, body);
+      return load<protocol::TopicRecord>(version, body, out);
+    case Type::partitions:
+      return load<protocol::PartitionsRecord>(version, body, out);
     case Type::topic_removal:
-      return load<protocol::TopicRemovalRecord>(version, body);
+      return load<protocol::TopicRemovalRecord>(version, body, out);
     case Type::topic_config:
-      return load<protocol::TopicConfigRecord>(version, body);
+      return load<protocol::TopicConfigRecord>(version, body, out);
     case Type::broker_config:
-      return load<protocol::BrokerConfigRecord>(version, body);
+      return load<protocol::BrokerConfigRecord>(version, body, out);
     case Type::producer_ids:
-      return load<protocol::ProducerIdsRecord>(version, body);
+      return load<protocol::ProducerIdsRecord>(version, body, out);
+    case Type::restart:
+      return load<protocol::RestartRecord>(version, body, out);
   }
   return fail(Errc::unsupported, "record type {} was written by a newer Millrace: run that one",
               std::to_underlying(type));
@@ -174,7 +197,9 @@ Result<Record> load(Type type, int16_t version, ByteView body) {
 }  // namespace
 
 void encode_records(std::span<const Record> records, Bytes& out) {
-  for (const Record& record : records) std::visit(Encoder(out), record);
+  Encoder encoder(out);
+  for (const Record& record : records) std::visit(encoder, record);
+  encoder.end_run();
 }
 
 Result<std::vector<Record>> decode_records(ByteView bytes) {
@@ -185,8 +210,7 @@ Result<std::vector<Record>> decode_records(ByteView bytes) {
     const auto version = load_big_endian<int16_t>(bytes.data() + 2);
     const size_t size = load_big_endian<uint32_t>(bytes.data() + 4);
     if (size > bytes.size() - kHeaderSize) return fail(Errc::corrupt_file, "a record is cut short");
-    MILLRACE_TRY_VALUE(record, load(type, version, bytes.subspan(kHeaderSize, size)));
-    records.push_back(std::move(record));
+    MILLRACE_TRY(load(type, version, bytes.subspan(kHeaderSize, size), records));
     bytes = bytes.subspan(kHeaderSize + size);
   }
   return records;

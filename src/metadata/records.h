@@ -74,11 +74,24 @@ struct ProducerIdsRecord {
   bool operator==(const ProducerIdsRecord&) const = default;
 };
 
+// Raises both epochs of every partition that the broker leads. Its new process may have lost writes that
+// were not synced, and must not put others at their offsets under the same leader epoch.
+struct RestartRecord {
+  BrokerId broker;
+
+  bool operator==(const RestartRecord&) const = default;
+};
+
 using Record = std::variant<ClusterRecord, BrokerRecord, TopicRecord, PartitionRecord, TopicRemovalRecord,
-                            TopicConfigRecord, BrokerConfigRecord, ProducerIdsRecord>;
+                            TopicConfigRecord, BrokerConfigRecord, ProducerIdsRecord, RestartRecord>;
 
 // Appends to `out`.
 void encode_records(std::span<const Record> records, Bytes& out);
+
+// Consecutive records for the partitions of one topic are stored as a run, which takes kRunBytes and each
+// one's packed size.
+inline constexpr size_t kRunBytes = 28;
+size_t packed_size(int32_t index, const Partition& partition);
 
 // Errc::unsupported for a type, version or level from a newer Millrace; else Errc::corrupt_file.
 Result<std::vector<Record>> decode_records(ByteView bytes);

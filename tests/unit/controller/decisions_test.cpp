@@ -21,15 +21,16 @@ using metadata::to_broker_ids;
 class Decisions : public testing::Test {
  protected:
   Decisions() {
-    for (const int32_t id : {1, 2, 3})
-      register_broker(draft_, {.id = BrokerId(id)}, {}, metadata::LogIndex(0));
+    for (const int32_t id : {1, 2, 3}) {
+      draft_.add(metadata::BrokerRecord{{.id = BrokerId(id), .epoch = metadata::BrokerEpoch(1)}});
+    }
     draft_.add(metadata::BrokerRecord{{.id = BrokerId(4), .fenced = true}});
   }
 
   Result<CreatedTopic> create(NewTopic topic) {
     return create_topics(draft_, config_, random_, {std::move(topic)})[0];
   }
-  Result<> grow(TopicGrowth growth) { return grow_topics(draft_, {std::move(growth)})[0]; }
+  Result<> grow(TopicGrowth growth) { return grow_topics(draft_, config_, {std::move(growth)})[0]; }
   Result<> alter(ConfigChange change) { return alter_configs(draft_, {std::move(change)})[0]; }
   const metadata::Topic& topic(std::string_view name) { return *draft_.image().find_topic(name); }
 
@@ -77,7 +78,7 @@ TEST_F(Decisions, ABadTopicIsRefusedAndRecordsNothing) {
   EXPECT_EQ(create({"t", -2}).error().code, Errc::invalid_partitions);
   EXPECT_EQ(create({"t", std::numeric_limits<int32_t>::max()}).error().code, Errc::policy_violation);
   EXPECT_EQ(create({"t", 1, 0}).error().code, Errc::invalid_replication_factor);
-  EXPECT_EQ(create({"t", 1, 4}).error().code, Errc::invalid_replication_factor);
+  EXPECT_EQ(create({"t", 1, 5}).error().code, Errc::invalid_replication_factor);
   EXPECT_EQ(create({"t", 1, -1, assigned({{0, {1}}}).assignments}).error().code, Errc::invalid_request);
   for (const NewTopic::Setting& setting :
        std::vector<NewTopic::Setting>{{"retention.ms", {}}, {"retention.ms", "soon"}, {"nonsense", "1"}}) {
@@ -133,7 +134,7 @@ TEST_F(Decisions, TheOffsetsTopicHasItsOwnSettingsAndStays) {
   ASSERT_TRUE(outcomes[0] && outcomes[1]);
   EXPECT_EQ(outcomes[2].error().code, Errc::unknown_topic);
   EXPECT_EQ(topic(name).partitions.size(), 7U);
-  EXPECT_EQ(topic(name).partitions[0].replicas.size(), 3U);
+  EXPECT_EQ(topic(name).partitions[0].replicas.size(), 4U);
   EXPECT_EQ(topic(name).configs.at("cleanup.policy"), "compact");
   EXPECT_EQ(topic(name).configs.at("segment.bytes"), "2000000");
   EXPECT_FALSE(grow({name, 8}));
@@ -211,11 +212,8 @@ TEST_F(Decisions, BrokerSettingsAreKeptForOneOrForAll) {
   EXPECT_EQ(set("2", "node.id", "1").error().code, Errc::invalid_request);
 }
 
-TEST_F(Decisions, ARestartRaisesTheEpochsOfWhatTheBrokerLeads) {
-  ASSERT_TRUE(create(assigned({{0, {1}}, {1, {2}}})));
-  const auto epoch = register_broker(draft_, {.id = BrokerId(1)}, {}, metadata::LogIndex(0));
-  EXPECT_EQ(topic("t").partitions[0].leader_epoch.value, 1);
-  EXPECT_EQ(topic("t").partitions[1].leader_epoch.value, 0);
+TEST_F(Decisions, ProducerIdsGoInBlocksToTheCurrentRegistration) {
+  const metadata::BrokerEpoch epoch(1);
   EXPECT_FALSE(allocate_producer_ids(draft_, BrokerId(1), metadata::BrokerEpoch(0)));
   EXPECT_EQ(allocate_producer_ids(draft_, BrokerId(1), epoch).value().first.value, 0);
   EXPECT_EQ(allocate_producer_ids(draft_, BrokerId(1), epoch).value().first.value, kProducerIdBlockSize);

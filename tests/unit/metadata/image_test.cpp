@@ -14,22 +14,31 @@ TopicId id_of(uint32_t number) {
   return id;
 }
 
-const Partition kPartition{
-    {BrokerId(1), BrokerId(2)}, {BrokerId(2)}, BrokerId(2), LeaderEpoch(3), PartitionEpoch(4)};
+const Partition kPartition{.replicas = to_broker_ids({1, 2, 300}),
+                           .isr = {BrokerId(2)},
+                           .leader = BrokerId(2),
+                           .leader_epoch = LeaderEpoch(3),
+                           .partition_epoch = PartitionEpoch(4),
+                           .min_isr = 2,
+                           .elr = {BrokerId(1)},
+                           .adding = {BrokerId(300)}};
 
 Image with(const Image& image, const std::vector<Record>& records) {
   return apply_records(image, records).value();
 }
 
 std::vector<Record> one_of_each() {
-  return {ClusterRecord{"c", 1},
-          BrokerRecord{{BrokerId(1), BrokerEpoch(5), id_of(8), {{"L", "h", 65000, 2}}, "r", 1, 2, true}},
-          TopicRecord{id_of(0), "t"},
-          PartitionRecord{{id_of(0), 0}, kPartition},
-          TopicRemovalRecord{id_of(1)},
-          TopicConfigRecord{id_of(0), "k", "v"},
-          BrokerConfigRecord{BrokerId(), "k", std::nullopt},
-          ProducerIdsRecord{BrokerId(1), BrokerEpoch(5), ProducerId(1000)}};
+  return {
+      ClusterRecord{"c", 1},
+      BrokerRecord{
+          {BrokerId(1), BrokerEpoch(5), id_of(8), {{"L", "h", 65000, 2}}, "r", 1, 2, true, true, id_of(9)}},
+      TopicRecord{id_of(0), "t"},
+      PartitionRecord{{id_of(0), 0}, kPartition},
+      TopicRemovalRecord{id_of(1)},
+      TopicConfigRecord{id_of(0), "k", "v"},
+      BrokerConfigRecord{BrokerId(), "k", std::nullopt},
+      ProducerIdsRecord{BrokerId(1), BrokerEpoch(5), ProducerId(1000)},
+      RestartRecord{BrokerId(1)}};
 }
 
 Bytes encoded(const std::vector<Record>& records) {
@@ -44,20 +53,43 @@ TEST(Records, TheStoredBytesNeverChange) {
   // NOLINTBEGIN(bugprone-suspicious-missing-comma)
   const std::vector<std::string> expected{
       "0000 0000 00000005 0001 63 0001",
-      "0001 0000 00000032 00000001 0000000000000005 00000009000000000000000000000000"
-      "00000001 0001 4c 0001 68 fde8 0002 0001 72 0001 0002 01",
+      "0001 0000 00000043 00000001 0000000000000005 00000009000000000000000000000000"
+      "00000001 0001 4c 0001 68 fde8 0002 0001 72 0001 0002 01 01 0000000a000000000000000000000000",
       "0002 0000 00000013 00000001000000000000000000000000 0001 74",
-      "0003 0000 00000034 00000001000000000000000000000000 00000000"
-      "00000002 00000001 00000002 00000001 00000002 00000002 00000003 00000004",
+      "0003 0000 00000026 00000001000000000000000000000000 00000012"
+      "00 03 03 04 02 03 01 02 ac02 01 02 05 01 01 01 ac02",
       "0004 0000 00000010 00000002000000000000000000000000",
       "0005 0000 00000016 00000001000000000000000000000000 0001 6b 0001 76",
       "0006 0000 00000009 ffffffff 0001 6b ffff",
-      "0007 0000 00000014 00000001 0000000000000005 00000000000003e8"};
+      "0007 0000 00000014 00000001 0000000000000005 00000000000003e8",
+      "0008 0000 00000004 00000001"};
   // NOLINTEND(bugprone-suspicious-missing-comma)
   for (size_t i = 0; i < expected.size(); ++i) {
     std::string hex = expected[i];
     std::erase(hex, ' ');
     EXPECT_EQ(fmt::format("{:02x}", fmt::join(encoded({one_of_each()[i]}), "")), hex);
+  }
+}
+
+TEST(Records, ATopicsPartitionsShareOneRecordOfKnownSize) {
+  Partition odd = kPartition;
+  odd.leader = BrokerId();
+  odd.last_known_elr = odd.removing = {BrokerId(INT32_MAX)};
+  const std::vector<Record> records{PartitionRecord{{id_of(0), 0}, kPartition},
+                                    PartitionRecord{{id_of(0), 70'000}, odd},
+                                    PartitionRecord{{id_of(1), 0}, kPartition}};
+  EXPECT_TRUE(decode_records(encoded(records)).value() == records);
+  EXPECT_EQ(encoded(records).size(), 2 * (kRunBytes + packed_size(0, kPartition)) + packed_size(70'000, odd));
+}
+
+TEST(Records, DamageInsideAPackedPartitionIsAnError) {
+  const Bytes whole = encoded({one_of_each()[3]});
+  constexpr size_t kReplicaCount = kRunBytes + 5;
+  constexpr size_t kListBits = kRunBytes + 12;
+  for (const size_t position : {kReplicaCount, kListBits}) {
+    Bytes bytes = whole;
+    bytes[position] |= 0x70;
+    EXPECT_EQ(decode_records(bytes).error().code, Errc::corrupt_file);
   }
 }
 

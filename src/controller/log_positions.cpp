@@ -1,0 +1,65 @@
+#include "controller/log_positions.h"
+
+#include "controller/brokers.h"
+#include "controller/partition_edits.h"
+#include "controller/partition_rules.h"
+
+namespace millrace::controller {
+namespace {
+
+using metadata::Image;
+using metadata::Partition;
+
+bool is_awaited(const Image& image, PartitionId id, BrokerId broker, LeaderEpoch asked_at) {
+  const metadata::Topic* topic = image.find_topic(id.topic);
+  const Partition* partition = topic != nullptr ? topic->find_partition(id.index) : nullptr;
+  return partition != nullptr && partition->leader_epoch == asked_at && awaits_positions(*partition) &&
+         contains(partition->last_known_elr, broker);
+}
+
+}  // namespace
+
+std::vector<AwaitedPosition> awaited_positions(const Image& image, BrokerId broker) {
+  std::vector<AwaitedPosition> awaited;
+  each_partition(image, [&](const metadata::Topic& topic, int32_t index, const Partition& partition) {
+    if (awaits_positions(partition) && contains(partition.last_known_elr, broker)) {
+      awaited.push_back({{topic.id, index}, partition.leader_epoch});
+    }
+    return true;
+  });
+  return awaited;
+}
+
+bool LogPositions::note(const Image& image, BrokerId broker, metadata::BrokerEpoch epoch,
+                        LeaderEpoch asked_at, const LogPosition& position) {
+  if (!is_awaited(image, position.partition, broker, asked_at)) return false;
+  if (!check_broker_epoch(image, broker, epoch)) return false;
+  const Report report{epoch, asked_at, {position.last_epoch, position.end_offset}};
+  return std::exchange(reports_[{position.partition, broker}], report) != report;
+}
+
+std::optional<BrokerId> LogPositions::best(const Image& image, PartitionId id,
+                                           const Partition& partition) const {
+  std::optional<BrokerId> winner;
+  std::pair<LeaderEpoch, Offset> furthest;
+  for (const BrokerId broker : partition.replicas) {
+    if (!contains(partition.last_known_elr, broker)) continue;
+    const auto found = reports_.find({id, broker});
+    if (found == reports_.end() || !image.is_eligible(broker)) return std::nullopt;
+    const Report& report = found->second;
+    if (report.asked_at != partition.leader_epoch) return std::nullopt;
+    if (report.broker_epoch != image.find_broker(broker)->epoch) return std::nullopt;
+    if (winner && report.end <= furthest) continue;
+    winner = broker;
+    furthest = report.end;
+  }
+  return winner;
+}
+
+void LogPositions::forget_decided(const Image& image) {
+  std::erase_if(reports_, [&](const auto& entry) {
+    return !is_awaited(image, entry.first.first, entry.first.second, entry.second.asked_at);
+  });
+}
+
+}  // namespace millrace::controller

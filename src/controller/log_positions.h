@@ -1,0 +1,48 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "controller/leader_link.h"
+#include "metadata/image.h"
+
+// The election of last resort: with ISR and ELR empty, the last known ELR's best log leads.
+namespace millrace::controller {
+
+struct AwaitedPosition {
+  PartitionId partition;
+  LeaderEpoch leader_epoch;  // The partition's. It tells this election from an earlier one.
+};
+
+// What `broker` should report, again and again until an image no longer asks. It must read each position
+// after it has applied this image. A log that it does not have is reported with an invalid epoch.
+std::vector<AwaitedPosition> awaited_positions(const metadata::Image& image, BrokerId broker);
+
+// The reports so far. They are kept only in the controller's memory.
+class LogPositions {
+ public:
+  // `asked_at` is AwaitedPosition::leader_epoch. True if this is news that an election waits for.
+  bool note(const metadata::Image& image, BrokerId broker, metadata::BrokerEpoch epoch, LeaderEpoch asked_at,
+            const LogPosition& position);
+
+  // Highest epoch, then highest offset. None until the whole last known ELR is eligible and has reported.
+  std::optional<BrokerId> best(const metadata::Image& image, PartitionId id,
+                               const metadata::Partition& partition) const;
+
+  void forget_decided(const metadata::Image& image);
+
+ private:
+  struct Report {
+    metadata::BrokerEpoch broker_epoch;
+    LeaderEpoch asked_at;
+    std::pair<LeaderEpoch, Offset> end;
+
+    bool operator==(const Report&) const = default;
+  };
+
+  std::map<std::pair<PartitionId, BrokerId>, Report> reports_;
+};
+
+}  // namespace millrace::controller

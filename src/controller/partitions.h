@@ -1,0 +1,27 @@
+#pragma once
+
+#include <vector>
+
+#include "config/broker_config.h"
+#include "controller/draft.h"
+#include "controller/leader_link.h"
+#include "controller/requests.h"
+
+// Decisions on single partitions. An item that fails adds nothing to the draft.
+namespace millrace::controller {
+
+// Keeps the contract of LeaderLink::alter_isr. What is granted always raises the partition epoch, even if
+// the ISR is the same, and may also end a reassignment and so change the leader. A hand-over that no
+// follower can take is Errc::ineligible_replica. Changes for which the draft has no room get Errc::timed_out.
+Outcomes<metadata::Partition> alter_isr(Draft& draft, const config::BrokerConfig& config, BrokerId leader,
+                                        metadata::BrokerEpoch epoch, const std::vector<IsrChange>& changes);
+
+// Handlers call Controller::elect_leaders(Election, std::vector<PartitionName>) -> Future<Outcomes<>>.
+Outcomes<> elect_leaders(Draft& draft, const config::BrokerConfig& config, Election election,
+                         const std::vector<PartitionName>& partitions);
+
+// Handlers call Controller::alter_reassignments(std::vector<Reassignment>) -> Future<Outcomes<>>.
+Outcomes<> alter_reassignments(Draft& draft, const config::BrokerConfig& config,
+                               const std::vector<Reassignment>& reassignments);
+
+}  // namespace millrace::controller
