@@ -1,11 +1,14 @@
 #include "controller/configs.h"
 
+#include <algorithm>
 #include <set>
 
+#include "broker/api/configs_in_force.h"
 #include "broker/api/request.h"
 #include "broker/api/topics_outcome.h"
 #include "config/describe.h"
 #include "controller/controller.h"
+#include "controller/policy.h"
 #include "metadata/topic_name.h"
 #include "protocol/alter_configs.h"
 #include "protocol/describe_configs.h"
@@ -38,8 +41,27 @@ Result<config::Resource> resource_of(int8_t type) {
               "Millrace has settings for topics and brokers, not for resource type {}.", type);
 }
 
-Result<std::vector<config::Description>> settings_of(const Request& request, int8_t type,
-                                                     const std::string& name) {
+using Descriptions = std::vector<config::Description>;
+
+Descriptions with_min_isr(Descriptions settings, const metadata::Topic& topic) {
+  const auto lowest = std::min_element(topic.partitions.begin(), topic.partitions.end(),
+                                       [](const auto& a, const auto& b) { return a.min_isr < b.min_isr; });
+  if (lowest != topic.partitions.end()) {
+    show_in_force(settings, controller::kMinIsrSetting, lowest->min_isr, config::Source::topic);
+  }
+  return settings;
+}
+
+Descriptions with_safe_defaults(Descriptions settings, const metadata::Image& image,
+                                const config::BrokerConfig& own) {
+  const int16_t copies = controller::default_replication_factor(image, own);
+  show_in_force(settings, controller::kReplicationFactorSetting, copies, config::Source::static_broker);
+  show_in_force(settings, controller::kMinIsrSetting,
+                controller::Policy().min_isr_of(static_cast<size_t>(copies)), config::Source::static_broker);
+  return settings;
+}
+
+Result<Descriptions> settings_of(const Request& request, int8_t type, const std::string& name) {
   const metadata::Image& image = *request.shard.image();
   const config::BrokerConfig& own = request.config();
   const config::DynamicLayers dynamic{image.cluster_configs(), image.broker_configs(own.node_id)};
@@ -48,11 +70,11 @@ Result<std::vector<config::Description>> settings_of(const Request& request, int
     MILLRACE_TRY(metadata::check_topic_name(name));
     const metadata::Topic* topic = image.find_topic(name);
     if (topic == nullptr) return fail(Errc::unknown_topic, "Topic '{}' does not exist.", name);
-    return config::describe_topic(own, dynamic, topic->configs);
+    return with_min_isr(config::describe_topic(own, dynamic, topic->configs), *topic);
   }
   MILLRACE_TRY_VALUE(broker, controller::parse_broker_resource(name));
   if (!broker.valid()) return config::describe_cluster_defaults(image.cluster_configs());
-  if (broker == own.node_id) return config::describe_broker(own, dynamic);
+  if (broker == own.node_id) return with_safe_defaults(config::describe_broker(own, dynamic), image, own);
   return fail(Errc::invalid_request, "This is broker {}: ask broker {} for its settings.", own.node_id,
               broker);
 }

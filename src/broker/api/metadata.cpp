@@ -48,6 +48,17 @@ bool can_reach(const Request& request, const metadata::Image& image, BrokerId id
   return image.is_live(id) && image.find_broker(id)->find_endpoint(request.client.listener) != nullptr;
 }
 
+// Every broker accepts admin requests, so each names itself, unless it is fenced or about to stop.
+int32_t admin_broker(const Request& request, const metadata::Image& image) {
+  const BrokerId self = request.config().node_id;
+  const auto will_do = [&](BrokerId id) { return image.is_eligible(id) && can_reach(request, image, id); };
+  if (will_do(self)) return self.value;
+  for (const auto& [id, broker] : image.brokers()) {
+    if (will_do(id)) return id.value;
+  }
+  return can_reach(request, image, self) ? self.value : -1;
+}
+
 // Metadata and DescribeTopicPartitions give these fields the same names.
 template <typename Reply>
 Reply describe_partition(const Request& request, const metadata::Image& image, const metadata::Topic& topic,
@@ -145,9 +156,7 @@ io::Task<MetadataResponse> handle_metadata(Request& request, MetadataRequest mes
   }
 
   const metadata::Image& image = *request.shard.image();
-  // Every broker accepts admin requests, so each names itself as the controller.
-  MetadataResponse response{.cluster_id = image.cluster_id(),
-                            .controller_id = request.config().node_id.value};
+  MetadataResponse response{.cluster_id = image.cluster_id(), .controller_id = admin_broker(request, image)};
   for (const auto& [id, broker] : image.brokers()) {
     const auto address = request.address_of(broker);
     if (address && !broker.fenced)
@@ -179,7 +188,7 @@ io::Task<DescribeClusterResponse> handle_describe_cluster(Request& request, Desc
   }
   const metadata::Image& image = *request.shard.image();
   DescribeClusterResponse response{.cluster_id = image.cluster_id(),
-                                   .controller_id = request.config().node_id.value};
+                                   .controller_id = admin_broker(request, image)};
   for (const auto& [id, broker] : image.brokers()) {
     const auto address = request.address_of(broker);
     if (!address || (broker.fenced && !message.include_fenced_brokers)) continue;
@@ -222,8 +231,8 @@ class Page {
     for (; index < std::ssize(topic->partitions) && room_ > 0; ++index, --room_) {
       auto partition =
           describe_partition<DescribeTopicPartitionsResponse::Partition>(request_, image, *topic, index);
-      partition.eligible_leader_replicas.emplace();
-      partition.last_known_elr.emplace();
+      partition.eligible_leader_replicas = metadata::to_numbers(topic->find_partition(index)->elr);
+      partition.last_known_elr = metadata::to_numbers(topic->find_partition(index)->last_known_elr);
       reply.partitions.push_back(std::move(partition));
     }
     if (index < std::ssize(topic->partitions)) response_.next_cursor = {topic->name, index};

@@ -1,13 +1,14 @@
 #include <set>
 
+#include "broker/api/configs_in_force.h"
 #include "broker/api/request.h"
 #include "broker/api/topics_outcome.h"
 #include "config/describe.h"
 #include "controller/controller.h"
+#include "controller/policy.h"
 #include "protocol/create_partitions.h"
 #include "protocol/create_topics.h"
 #include "protocol/delete_topics.h"
-#include "protocol/list_partition_reassignments.h"
 
 // A name that a request repeats is refused, and answered once: clients expect one reply for each.
 namespace millrace::broker {
@@ -21,8 +22,6 @@ using protocol::CreateTopicsResponse;
 using protocol::DeleteTopicsRequest;
 using protocol::DeleteTopicsResponse;
 using protocol::ErrorCode;
-using protocol::ListPartitionReassignmentsRequest;
-using protocol::ListPartitionReassignmentsResponse;
 
 constexpr int16_t kFirstVersionWithTopicConfigs = 5;
 constexpr int16_t kFirstVersionWithDeletionDisabled = 3;
@@ -44,7 +43,11 @@ void describe_created(const Request& request, const controller::CreatedTopic& cr
   const metadata::Image& image = *request.shard.image();
   const config::DynamicLayers dynamic{image.cluster_configs(),
                                       image.broker_configs(request.config().node_id)};
-  for (config::Description& setting : config::describe_topic(request.config(), dynamic, created.configs)) {
+  auto settings = config::describe_topic(request.config(), dynamic, created.configs);
+  const controller::Policy policy = controller::Policies(image, request.config()).of(created.configs);
+  show_in_force(settings, controller::kMinIsrSetting,
+                policy.min_isr_of(static_cast<size_t>(created.replication_factor)), config::Source::topic);
+  for (config::Description& setting : settings) {
     reply.configs->push_back({std::string(setting.name), std::move(setting.value), setting.read_only,
                               std::to_underlying(setting.source), setting.sensitive});
   }
@@ -121,19 +124,12 @@ io::Task<CreatePartitionsResponse> handle_create_partitions(Request& request,
   co_return response;
 }
 
-// Replicas never move on a single node, so the list is empty. Kafka's topics tool asks for it.
-io::Task<ListPartitionReassignmentsResponse> handle_list_reassignments(
-    Request& /*request*/, ListPartitionReassignmentsRequest /*message*/) {
-  co_return ListPartitionReassignmentsResponse();
-}
-
 }  // namespace
 
 std::vector<Api> topics_apis() {
   return {serve<CreateTopicsRequest, handle_create_topics>(),
           serve<DeleteTopicsRequest, handle_delete_topics>(),
-          serve<CreatePartitionsRequest, handle_create_partitions>(),
-          serve<ListPartitionReassignmentsRequest, handle_list_reassignments>()};
+          serve<CreatePartitionsRequest, handle_create_partitions>()};
 }
 
 }  // namespace millrace::broker
