@@ -70,35 +70,47 @@ class Share final : public Watcher, public std::enable_shared_from_this<Share> {
 
   void start() {
     if (&replicas_.loop() == home_) return read_now();
-    read_soon();
+    replicas_.loop().post(read_if_still_wanted());
   }
 
   void on_change() override {
-    if (!std::exchange(changed_, true) && !reading_) read_soon();
+    if (!std::exchange(changed_, true) && !reading_) read_again();
   }
 
  private:
   void read_now() { replicas_.scope().spawn(read(shared_from_this())); }
 
-  void read_soon() {
-    replicas_.loop().post([weak = weak_from_this()] {
+  io::Callback read_if_still_wanted() {
+    return [weak = weak_from_this()] {
       if (const auto self = weak.lock()) self->read_now();
-    });
+    };
+  }
+
+  // Each reading covers every item. Where many appends may pass before min_bytes is met, spacing the readings
+  // out keeps their cost a small, fixed share of the loop's time.
+  void read_again() {
+    constexpr std::chrono::microseconds kPauseForEachItem{50};
+    if (min_bytes_ <= 1 || readings_ < 2) return replicas_.loop().post(read_if_still_wanted());
+    replicas_.loop().schedule(kPauseForEachItem * items_.size(), read_if_still_wanted());
   }
 
   io::Task<> read(std::shared_ptr<Share> /*keep_alive*/) {
     reading_ = true;
     changed_ = false;
-    if (by_.follower.valid() && tickets_.empty()) report_positions(replicas_, by_, items_);
+    if (readings_++ == 0 && by_.follower.valid()) report_positions(replicas_, by_, items_);
     tickets_.resize(items_.size());
     Reading reading{std::vector<FetchOutcome>(items_.size())};
     size_t taken = 0;
+    // A range holds its file open until it is sent. The partitions left over have their turn in a later
+    // fetch.
+    size_t files_left = std::max<size_t>(replicas_.max_open_files() / 4, 1);
     for (size_t i = 0; i < items_.size(); ++i) {
       const FetchPlan::Item& item = items_[i];
       FetchOutcome& outcome = reading.outcomes[i];
       if (Partition* partition = inspect(replicas_, by_, item, outcome)) {
         const bool to_end = by_.follower.valid();
-        const size_t room = std::min(item.max_bytes, max_bytes_ - std::min(taken, max_bytes_));
+        const size_t room =
+            files_left == 0 ? 0 : std::min(item.max_bytes, max_bytes_ - std::min(taken, max_bytes_));
         const size_t waiting = partition->log().bytes_between(
             item.offset, to_end ? partition->end_offset() : outcome.high_watermark);
         if (min_bytes_ > 1 || (min_bytes_ == 1 && waiting == 0)) watch(i, *partition);
@@ -108,6 +120,7 @@ class Share final : public Watcher, public std::enable_shared_from_this<Share> {
                                        outcome.leader_epoch);
         keep(std::move(fetched), outcome);
         taken += io::size_of(outcome.batches);
+        files_left -= std::holds_alternative<io::FileRange>(outcome.batches) ? 1 : 0;
         reading.available += std::max(io::size_of(outcome.batches), std::min(waiting, item.max_bytes));
       }
       reading.urgent =
@@ -117,7 +130,7 @@ class Share final : public Watcher, public std::enable_shared_from_this<Share> {
     deliver(std::move(reading));
     // Left set, this keeps later changes from starting a read that nobody needs.
     reading_ = enough;
-    if (changed_ && !enough) read_soon();
+    if (changed_ && !enough) read_again();
   }
 
   // The follower's other partitions wait for this read too, whichever loop owns them.
@@ -179,6 +192,7 @@ class Share final : public Watcher, public std::enable_shared_from_this<Share> {
 
   // These belong to the partitions' loop.
   std::vector<Tickets> tickets_;
+  size_t readings_ = 0;
   bool reading_ = false;
   bool changed_ = false;
 };

@@ -87,6 +87,9 @@ class Partition : public std::enable_shared_from_this<Partition> {
   // Moves the start up to `start`; once the ISR has too, answers with the lowest start in it.
   io::Future<Result<Offset>> delete_records(Offset start, io::Duration timeout);
 
+  // Whether the high watermark is known to be no lower than any that an earlier leader gave out.
+  Result<> check_high_watermark_is_current() const;
+
   void on_follower_fetch(const FollowerReport& report);
   // A few times a second, if it has followers. `controller_silent` as they may be.
   std::optional<controller::IsrChange> review(bool controller_silent);

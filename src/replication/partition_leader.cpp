@@ -138,6 +138,11 @@ void Partition::answer_deletions() {
   });
 }
 
+Result<> Partition::check_high_watermark_is_current() const {
+  if (high_watermark_ >= leadership_->epoch_start()) return {};
+  return fail(Errc::offset_not_available, "the new leader of {} has yet to commit what it holds", name_);
+}
+
 void Partition::on_follower_fetch(const FollowerReport& report) {
   isolated_ = false;
   if (leadership_->on_fetch(report, end_offset(), high_watermark_)) host_.review_soon(id_);

@@ -50,6 +50,7 @@ Replicas::Replicas(io::Runtime& runtime, const config::BrokerConfig& config, con
       config_(config),
       link_(link),
       loop_index_(loop_index),
+      max_open_files_(max_open_files),
       storage_(runtime.clock, runtime.disk, runtime.pool,
                limits_of(config, runtime.loops.size(), max_open_files)),
       isr_keeper_(runtime.clock, link, io::Millis(config.broker_session_timeout_ms)) {

@@ -31,6 +31,7 @@ class Replicas final : PartitionHost {
   io::Loop& loop() const { return *runtime_.loops[loop_index_]; }  // Any thread.
   // For work on this loop's partitions that another loop asked for.
   io::Scope& scope() { return scope_; }
+  size_t max_open_files() const { return max_open_files_; }
   const metadata::Image& image() const { return *image_; }
   FollowerClocks& follower_clocks() override { return isr_keeper_.follower_clocks(); }
 
@@ -77,6 +78,7 @@ class Replicas final : PartitionHost {
   const config::BrokerConfig& config_;
   controller::LeaderLink& link_;
   const size_t loop_index_;
+  const size_t max_open_files_;
   storage::LoopStorage storage_;
   metadata::ImagePtr image_ = std::make_shared<const metadata::Image>();
   IsrKeeper isr_keeper_;

@@ -13,7 +13,10 @@ from support.client import Client  # noqa: E402 (must follow the registration)
 
 # Only timers differ from the defaults, so that tests of retention and of session expiry end quickly.
 SETTINGS = {"log.retention.check.interval.ms": 200, "group.min.session.timeout.ms": 100}
-KAFKA_SETTINGS = {"log.initial.task.delay.ms": 0}
+OWN_SETTINGS = {
+    "kafka": {"log.initial.task.delay.ms": 0},
+    "millrace": {"num.loops": 3},  # So that work crosses between loops on any machine.
+}
 
 _numbers = itertools.count()
 
@@ -29,7 +32,7 @@ def pytest_runtest_setup(item):
 
 def make_broker(config, folder, settings):
     kind = config.getoption("--broker")
-    return BROKERS[kind](folder, SETTINGS | (KAFKA_SETTINGS if kind == "kafka" else {}) | settings)
+    return BROKERS[kind](folder, SETTINGS | OWN_SETTINGS[kind] | settings)
 
 
 @pytest.fixture(scope="session")

@@ -16,7 +16,7 @@ constexpr int16_t kFirstVersionWithFollowerReads = 11;
 constexpr int16_t kFirstVersionWithTopicIds = 13;
 constexpr int8_t kReadCommitted = 1;
 
-// A connection is not read during a long poll, so this is how long a client that has gone can hold one.
+// How long a client that has vanished without closing can hold its connection.
 constexpr int32_t kLongestWaitMs = 600'000;
 
 size_t as_size(int32_t bytes) { return static_cast<size_t>(std::max(bytes, 0)); }
@@ -141,6 +141,10 @@ FetchResponse respond(const Request& request, const FetchRequest& message, Fetch
 }
 
 io::Task<FetchResponse> handle_fetch(Request& request, FetchRequest message) {
+  if (!within_limits(request, message.topics, &FetchRequest::Topic::topic) ||
+      !within_limits(request, message.forgotten_topics_data, &FetchRequest::ForgottenTopic::topic)) {
+    co_return FetchResponse();
+  }
   Node& node = request.node();
   std::shared_ptr<FetchSessions>& sessions = request.client.fetch_sessions;
   if (!sessions) {

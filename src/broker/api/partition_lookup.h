@@ -9,6 +9,8 @@
 // Finding the partitions that a data request names.
 namespace millrace::broker {
 
+inline constexpr size_t kMaxPartitionsPerRequest = 100'000;
+
 // A topic as a request names it: by id from some version on, else by name.
 class NamedTopic {
  public:
@@ -32,6 +34,22 @@ class NamedTopic {
   const metadata::Topic* topic_;
   bool by_id_ = false;
 };
+
+// Work is done, and a name copied, for each partition that a request lists. So a small request could ask for
+// a great deal of both; this closes the connection of one that is past what any real client sends.
+template <typename Topic>
+bool within_limits(Request& request, const std::vector<Topic>& topics, std::string Topic::* name) {
+  constexpr size_t kLongestName = 1024;
+  size_t partitions = 0;
+  for (const Topic& topic : topics) {
+    partitions += topic.partitions.size();
+    if ((topic.*name).size() > kLongestName)
+      request.close_because = fmt::format("it named a topic in over {} bytes", kLongestName);
+  }
+  if (partitions > kMaxPartitionsPerRequest)
+    request.close_because = fmt::format("it listed over {} partitions", kMaxPartitionsPerRequest);
+  return !request.close_because;
+}
 
 // Tells a client that reached the wrong broker where the leader is, which saves it a Metadata request.
 template <typename Response>

@@ -44,12 +44,9 @@ struct FindOffset {
     if (!found) return io::ready<Answer>(fail(found.error()));
     storage::Log& log = (*found)->log();
     const Offset high_watermark = (*found)->high_watermark();
-    // Until then, an answer might be lower than one that the last leader gave.
-    if (high_watermark < (*found)->leadership()->epoch_start() && timestamp != kEarliest &&
-        timestamp != kEarliestLocal) {
-      return io::ready<Answer>(
-          fail(Errc::offset_not_available, "the new leader has yet to commit what it holds"));
-    }
+    const Result<> current = (*found)->check_high_watermark_is_current();
+    if (!current && timestamp != kEarliest && timestamp != kEarliestLocal)
+      return io::ready<Answer>(fail(current.error()));
     switch (timestamp) {
       case kLatest:
         return io::ready<Answer>(TimedOffset{high_watermark, -1, (*found)->leader_epoch()});
@@ -68,6 +65,8 @@ struct FindOffset {
 };
 
 io::Task<ListOffsetsResponse> handle_list_offsets(Request& request, ListOffsetsRequest message) {
+  if (!within_limits(request, message.topics, &ListOffsetsRequest::Topic::name))
+    co_return ListOffsetsResponse();
   std::map<std::pair<std::string_view, int32_t>, int> mentions;
   for (const auto& topic : message.topics) {
     for (const auto& asked : topic.partitions) ++mentions[{topic.name, asked.partition_index}];

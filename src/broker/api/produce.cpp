@@ -32,7 +32,7 @@ struct Item {
   PartitionId partition;
   ProduceResponse::Partition* reply;
   Result<SharedBytes> batch;
-  std::optional<io::Future<Result<SharedBytes>>> on_pool;
+  std::optional<records::ValidationRules> for_pool;  // Set while it has yet to be validated there.
 };
 
 void refuse(ProduceResponse::Partition& reply, const Error& error) {
@@ -59,14 +59,21 @@ Result<Item> admit(Request& request, int16_t acks, const NamedTopic& named,
   records::ValidationRules rules = request.shard.rules_of(named.topic());
   rules.allow_zstd = request.version >= kFirstVersionWithZstd;
   SharedBytes batch = request.frame.slice(std::get<ByteView>(data.records));
-  io::Runtime& runtime = request.node().runtime;
-  const int64_t now_ms = runtime.clock.wall_ms();
+  const int64_t now_ms = request.node().runtime.clock.wall_ms();
   if (!records::is_heavy(batch.view(), rules))
     return Item{partition, nullptr, validate(std::move(batch), rules, now_ms)};
-  return Item{.partition = partition,
-              .on_pool = io::run_on(runtime.pool, [batch = std::move(batch), rules, now_ms] {
-                return validate(batch, rules, now_ms);
-              })};
+  return Item{partition, nullptr, std::move(batch), rules};
+}
+
+// One at a time, so that a request holds one of the pool's threads at most, and none once it is cancelled.
+io::Task<> validate_on_pool(io::Runtime& runtime, std::vector<Item>& items) {
+  for (Item& item : items) {
+    if (!item.for_pool) continue;
+    item.batch = co_await io::run_on(
+        runtime.pool, [batch = *item.batch, rules = *item.for_pool, now_ms = runtime.clock.wall_ms()] {
+          return validate(batch, rules, now_ms);
+        });
+  }
 }
 
 // Gives `response` an entry for everything asked, and returns the items that may yet be appended.
@@ -125,11 +132,9 @@ io::Task<ProduceResponse> handle_produce(Request& request, ProduceRequest messag
   const auto earlier = std::exchange(request.client.produce_turn, std::nullopt);
   std::optional<io::Promise<io::Done>> turn;
   if ((earlier && !earlier->ready()) ||
-      std::ranges::any_of(items, [](const Item& item) { return item.on_pool.has_value(); })) {
+      std::ranges::any_of(items, [](const Item& item) { return item.for_pool.has_value(); })) {
     request.client.produce_turn = turn.emplace().future();
-    for (Item& item : items) {
-      if (item.on_pool) item.batch = co_await *item.on_pool;
-    }
+    co_await validate_on_pool(request.node().runtime, items);
     if (earlier) co_await *earlier;
   }
   replication::Scatter<Append> appends(request.node().replicas, take_appends(items, message));

@@ -100,6 +100,18 @@ TEST_F(Commit, ALaggardMustReachTheStartOfTheNewLeadersEpochToJoin) {
   EXPECT_EQ(next_request(), (std::vector{kB, kA, kC}));
 }
 
+TEST_F(Commit, ANewLeaderWithholdsTheLatestOffsetWhileItMightRunBackwards) {
+  set_isr({kA, kB});
+  produce(kA, "a");
+  pull(kB, kA);
+  read(kA, plan_of(kB));
+  elect(kB, {kA, kB});
+  ASSERT_LT(replica(kB).high_watermark(), replica(kA).high_watermark());
+  EXPECT_FALSE(replica(kB).check_high_watermark_is_current());
+  pull(kA, kB);
+  EXPECT_TRUE(replica(kB).check_high_watermark_is_current());
+}
+
 TEST_F(Commit, AnEarlierProcessOfAFollowerIsNotProposed) {
   set_isr({kA, kB});
   change(metadata::BrokerRecord{{.id = BrokerId(kC), .epoch = metadata::BrokerEpoch(2)}});
