@@ -6,14 +6,28 @@
 #include "broker/connection.h"
 #include "broker/connections.h"
 #include "broker/data_folder.h"
+#include "broker/doorway.h"
+#include "broker/member_folder.h"
 #include "controller/controller.h"
 #include "metadata/embedded/store.h"
+#include "metadata/zookeeper/store.h"
 #include "replication/stray_folders.h"
 
 namespace millrace::broker {
+namespace {
 
-Broker::Broker(io::Runtime& runtime, config::BrokerConfig config, size_t max_open_files)
-    : node_{runtime, std::move(config)}, max_open_files_(max_open_files) {}
+constexpr std::chrono::seconds kTimeForLastRequests{2};
+
+Error interruption() { return {Errc::connection_closed, "the broker was told to stop"}; }
+
+bool is_every_interface(const std::string& host) { return host.empty() || host == "0.0.0.0" || host == "::"; }
+
+io::Task<bool> has_lost_data(Shard& shard) { co_return shard.replicas().lost_data(); }
+
+}  // namespace
+
+Broker::Broker(io::Runtime& runtime, config::BrokerConfig config, BrokerOptions options)
+    : node_{runtime, std::move(config)}, options_(std::move(options)) {}
 
 Broker::~Broker() = default;
 
@@ -38,37 +52,23 @@ io::Task<std::vector<T>> Broker::on_each_shard(Work work) {
   co_return answers;
 }
 
-// Nothing else runs on the control loop yet, so the start may block it.
+// Nothing else runs on the control loop yet, so the first steps may block it.
 io::Task<Result<>> Broker::start() {
+  if (interrupted_) co_return fail(interruption());
   if (const Result<> claimed = claim_folder_and_ports(); !claimed) co_return claimed;
-
-  const size_t loops = node_.runtime.loops.size();
-  shards_.resize(loops);
-  connections_.resize(loops);
-  co_await on_each_loop([this, loops](size_t index) {
-    shards_[index] = std::make_unique<Shard>(node_, index, std::max<size_t>(max_open_files_ / loops, 1));
-    connections_[index] = std::make_unique<Connections>(*shards_[index], connections_);
-  });
-  for (const auto& shard : shards_) {
-    node_.shards.push_back(shard.get());
-    node_.replicas.push_back(&shard->replicas());
-  }
-
-  const config::BrokerConfig& config = node_.config;
-  controller_ = std::make_unique<controller::Controller>(
-      node_.runtime, config, *store_, [this](metadata::ImagePtr image) { return publish(std::move(image)); });
-  node_.controller = controller_.get();
-  if (const Result<> started = co_await controller_->start({config.node_id, endpoints(), config.broker_rack});
-      !started) {
-    co_return started;
-  }
-  if (const Result<> swept = replication::sweep_stray_folders(node_.runtime.disk, *image_, config.log_dir);
-      !swept) {
-    log::warn("old folders could not be tidied: {}", swept.error().message);
-  }
-  for (size_t listener = 0; listener < listeners_.size(); ++listener) accept(listener);
-  co_return Result<>();
+  Result<controller::Registration> self = open_metadata();
+  if (!self) co_return fail(std::move(self.error()));
+  co_await make_shards();
+  if (member_folder_) listen_for_brokers();
+  co_return co_await controller_->start(std::move(*self));
 }
+
+void Broker::interrupt() {
+  interrupted_ = true;
+  if (controller_) controller_->abandon(interruption());
+}
+
+io::Task<Error> Broker::failure() { return controller_->failure(); }
 
 Result<> Broker::claim_folder_and_ports() {
   io::Runtime& runtime = node_.runtime;
@@ -85,10 +85,49 @@ Result<> Broker::claim_folder_and_ports() {
     }
     listeners_.push_back(std::move(*listener));
   }
-  MILLRACE_TRY_VALUE(
-      store, metadata::open_embedded_store(runtime.disk, runtime.pool, config.log_dir, config.node_id));
-  store_ = std::move(store);
   return {};
+}
+
+Result<controller::Registration> Broker::open_metadata() {
+  io::Runtime& runtime = node_.runtime;
+  const config::BrokerConfig& config = node_.config;
+  MemberFolder::Contents folder;
+  if (config.zookeeper_connect) {
+    member_folder_ = std::make_unique<MemberFolder>(runtime, config);
+    MILLRACE_TRY_VALUE(contents, member_folder_->open());
+    folder = std::move(contents);
+  }
+  MILLRACE_TRY_VALUE(
+      store, member_folder_
+                 ? metadata::open_zookeeper_store(
+                       runtime, {*config.zookeeper_connect, io::Millis(config.zookeeper_session_timeout_ms)})
+                 : metadata::open_embedded_store(runtime.disk, runtime.pool, config.log_dir, config.node_id));
+  store_ = std::move(store);
+  controller::Host& host = *this;
+  controller_ = std::make_unique<controller::Controller>(runtime, config, *store_, folder.cached, host);
+  node_.controller = controller_.get();
+  return controller::Registration{.id = config.node_id,
+                                  .endpoints = endpoints(),
+                                  .rack = config.broker_rack,
+                                  .data_folder = folder.id,
+                                  .clean_epoch = folder.clean_epoch,
+                                  .oldest_level = options_.oldest_level,
+                                  .newest_level = options_.newest_level};
+}
+
+io::Task<> Broker::make_shards() {
+  const size_t loops = node_.runtime.loops.size();
+  shards_.resize(loops);
+  connections_.resize(loops);
+  co_await on_each_loop([this, loops](size_t index) {
+    shards_[index] =
+        std::make_unique<Shard>(node_, index, std::max<size_t>(options_.max_open_files / loops, 1));
+    connections_[index] = std::make_unique<Connections>(*shards_[index], connections_);
+  });
+  for (const auto& shard : shards_) {
+    node_.shards.push_back(shard.get());
+    node_.replicas.push_back(&shard->replicas());
+  }
 }
 
 std::vector<io::Address> Broker::addresses() const {
@@ -101,54 +140,116 @@ std::vector<io::Address> Broker::addresses() const {
 std::vector<metadata::Endpoint> Broker::endpoints() const {
   std::vector<metadata::Endpoint> endpoints;
   for (const config::Listener& listener : node_.config.listeners) {
-    const io::Address advertised = listener.advertised.value_or(io::Address());
-    const uint16_t port =
-        advertised.port != 0 ? advertised.port : listeners_[endpoints.size()]->address().port;
-    endpoints.push_back({listener.name, advertised.host, port});
+    io::Address address = listener.advertised.value_or(io::Address());
+    if (address.port == 0) address.port = listeners_[endpoints.size()]->address().port;
+    // Other brokers tell clients of this one, so it cannot leave its host to be filled in.
+    if (address.host.empty() && member_folder_) {
+      address.host = is_every_interface(listener.bind.host) ? options_.host_name : listener.bind.host;
+    }
+    endpoints.push_back({listener.name, address.host, address.port});
   }
   return endpoints;
 }
 
-io::Future<io::Done> Broker::publish(metadata::ImagePtr image) {
-  io::Promise<io::Done> promise;
-  auto future = promise.future();
-  scope_.spawn(apply(std::move(image)), std::move(promise));
-  return future;
-}
-
 // Clients hear of a partition only once it is open, whichever loop they ask.
-io::Task<io::Done> Broker::apply(metadata::ImagePtr image) {
+io::Task<Result<>> Broker::publish(metadata::View view) {
+  const metadata::ImagePtr image = view.image;
+  const bool first = !image_;
+  if (first && member_folder_) {
+    if (Result<> begun = co_await member_folder_->begin(view); !begun) co_return begun;
+  }
   co_await on_each_shard<io::Done>([image](Shard& shard) { return shard.replicas().remove_deleted(image); });
   co_await on_each_shard<io::Done>([image](Shard& shard) { return shard.replicas().open_and_update(image); });
   co_await on_each_loop([this, image](size_t index) { shards_[index]->publish(image); });
-  image_ = std::move(image);
-  co_return io::Done();
+  if (member_folder_) member_folder_->keep(std::move(view));
+  if (first) {
+    const Result<> swept = co_await io::run_on(
+        node_.runtime.pool, [&disk = node_.runtime.disk, image, folder = node_.config.log_dir] {
+          return replication::sweep_stray_folders(disk, *image, folder);
+        });
+    if (!swept) log::warn("old folders could not be tidied: {}", swept.error().message);
+  }
+  image_ = image;
+  if (first) admit_clients();
+  co_return Result<>();
 }
 
-void Broker::accept(size_t listener) {
-  listeners_[listener]->accept([this, listener](std::unique_ptr<io::Stream> stream) {
-    const config::BrokerConfig& config = node_.config;
-    auto connection = std::make_shared<Connection>(std::move(stream), config.listeners[listener].name,
-                                                   static_cast<size_t>(config.socket_request_max_bytes));
-    Connections* home = connections_[accepted_++ % connections_.size()].get();
-    home->shard().loop().post(
-        [home, connection = std::move(connection)]() mutable { home->adopt(std::move(connection)); });
+io::Task<std::vector<controller::LogPosition>> Broker::log_positions(std::vector<PartitionId> partitions) {
+  std::vector<controller::LogPosition> all;
+  for (const auto& some : co_await on_each_shard<std::vector<controller::LogPosition>>(
+           [partitions](Shard& shard) { return shard.replicas().log_positions(partitions); })) {
+    all.insert(all.end(), some.begin(), some.end());
+  }
+  co_return all;
+}
+
+io::Task<bool> Broker::lost_data() {
+  co_return std::ranges::count(co_await on_each_shard<bool>(has_lost_data), true) > 0;
+}
+
+// A client that comes before the first image is turned away, so that it tries another broker.
+void Broker::listen_for_brokers() {
+  const config::BrokerConfig& config = node_.config;
+  doorway_ = std::make_unique<Doorway>(*controller_, [this](Arrival arrival) {
+    if (image_) pass_to_loop(std::move(arrival), node_.config.inter_broker_listener_name);
   });
+  for (size_t index = 0; index < listeners_.size(); ++index) {
+    if (config.listeners[index].name != config.inter_broker_listener_name) continue;
+    listeners_[index]->accept(
+        [this](std::unique_ptr<io::Stream> stream) { doorway_->receive(arrival_of(std::move(stream))); });
+  }
+}
+
+void Broker::admit_clients() {
+  for (size_t index = 0; index < listeners_.size(); ++index) {
+    const std::string& name = node_.config.listeners[index].name;
+    if (member_folder_ && name == node_.config.inter_broker_listener_name) continue;
+    listeners_[index]->accept([this, &name](std::unique_ptr<io::Stream> stream) {
+      pass_to_loop(arrival_of(std::move(stream)), name);
+    });
+  }
+}
+
+Arrival Broker::arrival_of(std::unique_ptr<io::Stream> stream) const {
+  const auto limit = static_cast<size_t>(node_.config.socket_request_max_bytes);
+  return {std::move(stream), protocol::FrameReader({limit, "socket.request.max.bytes"})};
+}
+
+void Broker::pass_to_loop(Arrival arrival, const std::string& listener) {
+  auto connection = std::make_shared<Connection>(std::move(arrival), listener);
+  Connections* home = connections_[accepted_++ % connections_.size()].get();
+  home->shard().loop().post(
+      [home, connection = std::move(connection)]() mutable { home->adopt(std::move(connection)); });
 }
 
 // Each step also lets what the loops had posted to each other arrive before its target is destroyed.
 io::Task<bool> Broker::stop() {
+  if (controller_) co_await controller_->leave();
   listeners_.clear();
+  doorway_.reset();
   if (!controller_) co_return true;
-  co_await on_each_loop([this](size_t index) { connections_[index]->close_all(); });
+  co_await on_each_shard<io::Done>(
+      [this](Shard& shard) { return connections_[shard.index()]->close_all(kTimeForLastRequests); });
   co_await controller_->stop();
-  const std::vector<bool> clean = co_await on_each_shard<bool>([](Shard& shard) { return shard.close(); });
+  const bool whole = !member_folder_ || !co_await lost_data();
+  const std::vector<bool> closed = co_await on_each_shard<bool>([](Shard& shard) { return shard.close(); });
+  const bool clean = std::ranges::count(closed, false) == 0;
   co_await on_each_loop([this](size_t index) {
     connections_[index].reset();
     shards_[index].reset();
   });
+  const metadata::BrokerEpoch clean_epoch =
+      whole && clean ? controller_->broker_epoch() : metadata::BrokerEpoch();
+  node_.shards.clear();
+  node_.replicas.clear();
   controller_.reset();
-  co_return std::ranges::find(clean, false) == clean.end();
+  store_.reset();
+  if (member_folder_) {
+    if (const Result<> marked = co_await member_folder_->close(clean_epoch); !marked) {
+      log::warn("the next start will count as one after a crash: {}", marked.error().message);
+    }
+  }
+  co_return clean;
 }
 
 }  // namespace millrace::broker

@@ -4,34 +4,73 @@
 #include <vector>
 
 #include "broker/shard.h"
+#include "controller/host.h"
+#include "controller/requests.h"
 #include "metadata/store.h"
 
 namespace millrace::broker {
 
 class Connections;
+class Doorway;
+class MemberFolder;
+struct Arrival;
 
-// One broker: wires the store, the controller, the shards and the listeners together. Its tasks run on
-// runtime.control.
-class Broker {
+struct BrokerOptions {
+  size_t max_open_files = 1024;         // For logs, over all loops.
+  std::string host_name = "localhost";  // What a member that is bound to every interface advertises.
+  // The metadata levels that it registers. Only tests narrow or widen them.
+  int16_t oldest_level = metadata::kOldestLevel;
+  int16_t newest_level = metadata::kNewestLevel;
+};
+
+// One broker: wires the store, the controller, the shards and the listeners together. It takes the whole
+// outside world from `runtime`. Construct it anywhere; call it on runtime.control.
+//
+// A process destroys it after stop(). A simulator, whose loops share one thread, may also crash it between
+// any two callbacks: cancel the tasks that await it, destroy it while the runtime's objects still exist
+// (from any loop or none), then drop without running all that is queued on its loops and its pool,
+// including what the destructors posted.
+class Broker final : controller::Host {
  public:
-  // `max_open_files` is for logs, over all loops.
-  Broker(io::Runtime& runtime, config::BrokerConfig config, size_t max_open_files);
-  ~Broker();
+  Broker(io::Runtime& runtime, config::BrokerConfig config, BrokerOptions options = {});
+  ~Broker() override;
 
-  // Returns once clients are being served.
+  // Returns once clients are being served: in a cluster, once registered and unfenced, however long
+  // ZooKeeper and the controller take to appear.
   io::Task<Result<>> start();
-  // Call it after start(), whether or not that succeeded. False if the next start will have to recover a log.
+  // Makes a start() that is waiting, or has yet to be called, fail with Errc::connection_closed.
+  void interrupt();
+  // After start(): returns if the broker must not go on, as when another process has taken its id.
+  io::Task<Error> failure();
+  // Call it once start() has returned, whether or not that succeeded. It hands over what it leads, in
+  // bounded time. False if the next start will have to recover a log.
   io::Task<bool> stop();
+
+  // The newest image that every loop serves; null before the first.
+  metadata::ImagePtr image() const { return image_; }
+  // For checkers. Its shards exist from early in start() until late in stop().
+  const Node& node() const { return node_; }
+  const replication::Replicas* replicas(size_t loop) const {
+    return loop < shards_.size() && shards_[loop] ? &shards_[loop]->replicas() : nullptr;
+  }
 
   // Where each listener is bound, in the order of the setting.
   std::vector<io::Address> addresses() const;
 
  private:
+  io::Task<Result<>> publish(metadata::View view) override;
+  io::Task<std::vector<controller::LogPosition>> log_positions(std::vector<PartitionId> partitions) override;
+  io::Task<bool> lost_data() override;
+
   Result<> claim_folder_and_ports();
+  // Makes the store and the controller, and says who this broker is.
+  Result<controller::Registration> open_metadata();
   std::vector<metadata::Endpoint> endpoints() const;
-  io::Future<io::Done> publish(metadata::ImagePtr image);
-  io::Task<io::Done> apply(metadata::ImagePtr image);
-  void accept(size_t listener);
+  io::Task<> make_shards();
+  void listen_for_brokers();
+  void admit_clients();
+  Arrival arrival_of(std::unique_ptr<io::Stream> stream) const;
+  void pass_to_loop(Arrival arrival, const std::string& listener);
 
   // Runs `work(loop index)` on every loop at once.
   io::Task<> on_each_loop(std::function<void(size_t)> work);
@@ -39,16 +78,18 @@ class Broker {
   io::Task<std::vector<T>> on_each_shard(Work work);
 
   Node node_;
-  const size_t max_open_files_;
+  const BrokerOptions options_;
   std::shared_ptr<io::File> folder_lock_;
-  std::vector<std::unique_ptr<io::Listener>> listeners_;
+  std::unique_ptr<MemberFolder> member_folder_;  // Null on a single node, as is the doorway.
   std::unique_ptr<metadata::Store> store_;
   std::unique_ptr<controller::Controller> controller_;
   metadata::ImagePtr image_;
   std::vector<std::unique_ptr<Shard>> shards_;
   std::vector<std::unique_ptr<Connections>> connections_;
+  std::unique_ptr<Doorway> doorway_;
+  std::vector<std::unique_ptr<io::Listener>> listeners_;
   size_t accepted_ = 0;
-  io::Scope scope_;
+  bool interrupted_ = false;
 };
 
 }  // namespace millrace::broker

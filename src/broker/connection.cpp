@@ -1,8 +1,10 @@
 #include "broker/connection.h"
 
 #include "base/log.h"
+#include "broker/api/cluster_forwarding.h"
 #include "broker/api/versions.h"
 #include "broker/connections.h"
+#include "broker/doorway.h"
 
 namespace millrace::broker {
 namespace {
@@ -14,12 +16,22 @@ constexpr int kRequestsPerTurn = 256;
 // Moving costs two system calls, and saves two wake-ups on every later request.
 constexpr int kStreakToMove = 16;
 
+bool is_long_poll(protocol::ApiKey key) {
+  return key == protocol::ApiKey::fetch || key == protocol::ApiKey::join_group ||
+         key == protocol::ApiKey::sync_group;
+}
+
+bool is_between_brokers(const config::BrokerConfig& config, const Client& client) {
+  return config.zookeeper_connect && client.listener == config.inter_broker_listener_name;
+}
+
 }  // namespace
 
-Connection::Connection(std::unique_ptr<io::Stream> stream, std::string listener, size_t max_request_size)
-    : stream_(std::move(stream)),
+Connection::Connection(Arrival arrival, std::string listener)
+    : stream_(std::move(arrival.stream)),
       client_{std::move(listener), stream_->local_address(), stream_->peer_address()},
-      reader_({max_request_size, "socket.request.max.bytes"}) {}
+      reader_(std::move(arrival.reader)),
+      held_(std::move(arrival.first_request)) {}
 
 void Connection::attach(Connections& home, uint64_t arrival) {
   arrival_ = arrival;
@@ -36,6 +48,12 @@ void Connection::close() {
   stream_->unwatch();
   handlers_.cancel();
   std::exchange(home_, nullptr)->release(arrival_, nullptr);
+}
+
+void Connection::finish() {
+  input_ended_ = true;
+  streak_ = 0;
+  if (exchanges_.empty() ? sending_.empty() : polling_) close();
 }
 
 void Connection::pump_soon() {
@@ -102,7 +120,7 @@ Result<bool> Connection::start_next() {
   MILLRACE_TRY_VALUE(prefix, protocol::peek_request(held_.view()));
   const auto key = std::to_underlying(prefix.api_key);
   const Api* api = find_api(key);
-  if (api == nullptr) {
+  if (api == nullptr || (api->is_private && !is_between_brokers(home_->shard().node().config, client_))) {
     return fail(Errc::unsupported, "it asked for API {} ({}), which is not served", key,
                 name(prefix.api_key));
   }
@@ -129,6 +147,7 @@ Result<> Connection::start(const Api& api, const protocol::RequestPrefix& prefix
                               frame.size());
   bytes_in_flight_ += frame.size();
   barrier_ = !api.overlaps;
+  polling_ = is_long_poll(api.key);
   if (api.overlaps) exchange.request.frame = std::move(frame);
   // The body is decoded before spawn() returns.
   handlers_.spawn(run(api, exchange, reader.rest()));
@@ -137,7 +156,9 @@ Result<> Connection::start(const Api& api, const protocol::RequestPrefix& prefix
 }
 
 io::Task<> Connection::run(const Api& api, Exchange& exchange, ByteView body) {
-  exchange.reply = co_await api.run(exchange.request, body);
+  Request& request = exchange.request;
+  const bool forwarded = is_for_controller(api.key) && request.config().zookeeper_connect;
+  exchange.reply = co_await (forwarded ? run_at_controller(api, request, body) : api.run(request, body));
   exchange.request.frame = {};
   pump_soon();
 }

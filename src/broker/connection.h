@@ -11,12 +11,13 @@
 namespace millrace::broker {
 
 class Connections;
+struct Arrival;
 
 // One client's socket: reads its requests, runs their handlers and sends the replies in order. Consecutive
 // Produce requests overlap; any other runs alone. Nothing is read while replies cannot be sent.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(std::unique_ptr<io::Stream> stream, std::string listener, size_t max_request_size);
+  Connection(Arrival arrival, std::string listener);
 
   // Starts, or goes on, serving on the current loop.
   void attach(Connections& home, uint64_t arrival);
@@ -24,6 +25,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   int count_idle_sweep();
   // Stops serving, and asks its home to drop it.
   void close();
+  // Takes no more requests, and closes once those in flight are answered. A long poll is not waited for.
+  void finish();
 
  private:
   struct Exchange {
@@ -52,7 +55,8 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::list<Exchange> exchanges_;  // Oldest first.
   size_t bytes_in_flight_ = 0;
   bool barrier_ = false;
-  SharedBytes held_;  // A request that waits for those before it to be answered.
+  bool polling_ = false;  // The newest request may wait for as long as its client likes.
+  SharedBytes held_;      // A request that waits for those before it to be answered.
   bool input_ended_ = false;
   bool pump_due_ = false;
   int idle_sweeps_ = 0;

@@ -31,11 +31,15 @@ void Connections::release(uint64_t arrival, Shard* next) {
     target->shard().loop().post(
         [target, connection = std::move(connection)]() mutable { target->adopt(std::move(connection)); });
   });
+  if (closed_ && open_.empty()) emptied_.notify();
 }
 
-void Connections::close_all() {
+io::Task<io::Done> Connections::close_all(io::Duration limit) {
   closed_ = true;
+  for (auto next = open_.begin(); next != open_.end();) (next++)->second->finish();
+  if (!open_.empty()) co_await emptied_.wait(limit);
   while (!open_.empty()) open_.begin()->second->close();
+  co_return io::Done();
 }
 
 void Connections::sweep_idle() {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "broker/shard.h"
+#include "controller/member/signal.h"
 #include "protocol/frame_reader.h"
 
 namespace millrace::broker {
@@ -23,8 +24,8 @@ class Connections {
   void adopt(std::shared_ptr<Connection> connection);
   // Drops a connection, or hands it to the loop of `next`, once its own calls have returned.
   void release(uint64_t arrival, Shard* next);
-  // And any that come later.
-  void close_all();
+  // Lets requests in flight finish for up to `limit`, then closes all, and any that come later.
+  io::Task<io::Done> close_all(io::Duration limit);
 
  private:
   void sweep_idle();
@@ -35,6 +36,7 @@ class Connections {
   std::map<uint64_t, std::shared_ptr<Connection>> open_;  // In order of arrival.
   uint64_t arrivals_ = 0;
   bool closed_ = false;
+  controller::Signal emptied_;
   io::Timer idle_timer_;
 };
 

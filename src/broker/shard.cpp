@@ -1,5 +1,6 @@
 #include "broker/shard.h"
 
+#include "controller/controller.h"
 #include "coordinators/groups/service.h"
 #include "replication/topic_settings.h"
 
@@ -8,7 +9,7 @@ namespace millrace::broker {
 Shard::Shard(Node& node, size_t index, size_t max_open_files)
     : node_(node),
       index_(index),
-      replicas_(node.runtime, node.config, index, max_open_files),
+      replicas_(node.runtime, node.config, *node.controller, index, max_open_files),
       groups_(std::make_unique<coordinators::GroupService>(node.runtime, node.config)) {}
 
 Shard::~Shard() = default;
@@ -37,6 +38,7 @@ void Shard::update_coordinators(const metadata::TopicChange& offsets_topic) {
     const LeaderEpoch is = led_in(offsets_topic.after, index);
     if (was == is || &node_.owner_of({topic.id, index}) != this) continue;
     if (was.valid()) groups_->on_resigned(index);
+    if (!is.valid()) continue;
     if (auto partition = replicas_.share({topic.id, index})) groups_->on_leading(std::move(partition));
   }
 }

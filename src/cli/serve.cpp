@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "broker/broker.h"
 #include "config/load.h"
+#include "controller/member/signal.h"
 #include "io/real/process.h"
 #include "io/real/real_runtime.h"
 
@@ -25,10 +26,7 @@ Result<config::Loaded> load_settings(const ServeOptions& options) {
 // The rest are for sockets, and for the files that the pool and replies in flight hold.
 size_t descriptors_for_logs() { return std::min<size_t>(io::descriptor_limit() / 4, 65'536); }
 
-template <typename T>
-io::Task<> keep(io::Task<T> task, T& result) {
-  result = co_await task;
-}
+broker::BrokerOptions options_here() { return {descriptors_for_logs(), io::host_name()}; }
 
 void announce(const broker::Broker& broker, const config::BrokerConfig& config, size_t loops) {
   std::vector<std::string> addresses;
@@ -36,6 +34,47 @@ void announce(const broker::Broker& broker, const config::BrokerConfig& config, 
   log::info("Millrace {} ready on {} (node {}, {} loop{}, data in {})", MILLRACE_VERSION,
             fmt::join(addresses, " and "), config.node_id, loops, loops == 1 ? "" : "s", config.log_dir);
 }
+
+// One broker's life, on the control loop.
+class Server {
+ public:
+  Server(io::Runtime& runtime, const config::BrokerConfig& config)
+      : broker_(runtime, config, options_here()) {}
+
+  io::Task<> begin() {
+    running_.spawn(run());
+    co_return;
+  }
+
+  io::Task<> end() {
+    stopping_ = true;
+    broker_.interrupt();
+    while (!running_.empty()) co_await ended_.wait();
+    const bool clean = co_await broker_.stop();
+    if (outcome_ && !clean)
+      outcome_ = fail(Errc::io_failure, "stopped, but not every log could be closed cleanly");
+  }
+
+  const Result<>& outcome() const { return outcome_; }
+
+ private:
+  io::Task<> run() {
+    const Result<> started = co_await broker_.start();
+    if (started) announce(broker_, broker_.node().config, broker_.node().runtime.loops.size());
+    Error why = started ? co_await broker_.failure() : started.error();
+    if (!stopping_) {
+      outcome_ = fail(std::move(why));
+      io::end_wait_for_stop_signal();
+    }
+    ended_.notify();
+  }
+
+  broker::Broker broker_;
+  Result<> outcome_;
+  bool stopping_ = false;
+  controller::Signal ended_;
+  io::Scope running_;
+};
 
 }  // namespace
 
@@ -48,20 +87,14 @@ Result<> serve(const ServeOptions& options) {
 
   const size_t loops = config.num_loops > 0 ? static_cast<size_t>(config.num_loops) : io::usable_cpus();
   // Declared first so that it outlives the work that the runtime drops when it ends.
-  std::optional<broker::Broker> broker;
+  std::optional<Server> server;
   io::RealRuntime runtime(loops);
-  broker.emplace(runtime.get(), config, descriptors_for_logs());
+  server.emplace(runtime.get(), config);
 
-  Result<> started;
-  runtime.block_on(runtime.get().control, keep(broker->start(), started));
-  if (started) {
-    announce(*broker, config, loops);
-    log::info("stopping on {}", io::wait_for_stop_signal());
-  }
-  bool clean = false;
-  runtime.block_on(runtime.get().control, keep(broker->stop(), clean));
-  MILLRACE_TRY(started);
-  if (!clean) return fail(Errc::io_failure, "stopped, but not every log could be closed cleanly");
+  runtime.block_on(runtime.get().control, server->begin());
+  if (const char* signal = io::wait_for_stop_signal()) log::info("stopping on {}", signal);
+  runtime.block_on(runtime.get().control, server->end());
+  MILLRACE_TRY(server->outcome());
   log::info("stopped cleanly");
   return {};
 }

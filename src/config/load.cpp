@@ -78,9 +78,10 @@ Result<> check_cluster_timing(const Entries& entries, const BrokerConfig& config
   };
   if (!config.zookeeper_connect) return {};
   if (config.broker_session_timeout_ms < kFewestHeartbeats * config.broker_heartbeat_interval_ms) {
-    return refuse(either("broker.session.timeout.ms", "broker.heartbeat.interval.ms"),
-                  "broker.session.timeout.ms ({}) must be at least {} times broker.heartbeat.interval.ms ({})",
-                  config.broker_session_timeout_ms, kFewestHeartbeats, config.broker_heartbeat_interval_ms);
+    return refuse(
+        either("broker.session.timeout.ms", "broker.heartbeat.interval.ms"),
+        "broker.session.timeout.ms ({}) must be at least {} times broker.heartbeat.interval.ms ({})",
+        config.broker_session_timeout_ms, kFewestHeartbeats, config.broker_heartbeat_interval_ms);
   }
   if (config.replica_fetch_wait_max_ms > config.replica_lag_time_max_ms) {
     return refuse(either("replica.fetch.wait.max.ms", "replica.lag.time.max.ms"),
@@ -95,7 +96,8 @@ Result<> settle_inter_broker_listener(const Entries& entries, BrokerConfig& conf
   const std::string name = entry != nullptr ? uppercase(entry->value) : "PLAINTEXT";
   const bool exists = std::ranges::find(config.listeners, name, &Listener::name) != config.listeners.end();
   if (!exists && entry != nullptr) {
-    return refuse(*entry, "inter.broker.listener.name is {}, which is not in listeners; add it there or remove it",
+    return refuse(*entry,
+                  "inter.broker.listener.name is {}, which is not in listeners; add it there or remove it",
                   in_quotes(entry->value));
   }
   config.inter_broker_listener_name = exists ? name : config.listeners.front().name;

@@ -151,7 +151,7 @@ std::vector<Setting> request_rows() {
   return {
       broker("num.partitions", int32(1), "1", "Partitions of a new topic that names no count.",
              store<&B::num_partitions>),
-      broker("default.replication.factor", int16(1), "1", "Replicas of a new topic that names no count.",
+      broker("default.replication.factor", int16(1), "1", "Replicas of a new topic that names no count. Unless it is set, as many as there are brokers, up to 3.",
              store<&B::default_replication_factor>),
       broker("auto.create.topics.enable", boolean(), "true",
              "Whether a client may create a topic by asking about it.", store<&B::auto_create_topics_enable>),
@@ -182,7 +182,7 @@ std::vector<Setting> group_rows() {
              "Partitions that `__consumer_offsets` is created with.",
              store<&B::offsets_topic_num_partitions>),
       broker("offsets.topic.replication.factor", int16(1), "3",
-             "Replicas that `__consumer_offsets` is created with, capped at the live brokers.",
+             "Replicas that `__consumer_offsets` grows to as brokers register.",
              store<&B::offsets_topic_replication_factor>),
       broker("offsets.topic.segment.bytes", int32(kMiB), "104857600",
              "The segment size that `__consumer_offsets` is created with.",
@@ -216,8 +216,8 @@ std::vector<Setting> cluster_rows() {
              "How long ZooKeeper waits for a silent controller. It matters only when too few brokers are "
              "left to agree that the controller is gone.",
              store<&B::zookeeper_session_timeout_ms>),
-      broker("broker.heartbeat.interval.ms", int32(10), "250", "How often a broker reports to the controller.",
-             store<&B::broker_heartbeat_interval_ms>),
+      broker("broker.heartbeat.interval.ms", int32(10), "250",
+             "How often a broker reports to the controller.", store<&B::broker_heartbeat_interval_ms>),
       broker("broker.session.timeout.ms", int32(40), "3000",
              "How long a broker or the controller may be silent before it is replaced. At least four "
              "heartbeats.",
@@ -292,7 +292,7 @@ std::vector<Setting> served_topic_rows() {
             "How far a producer's timestamp may be ahead of the broker's clock.",
             store<&T::message_timestamp_after_max_ms>),
       topic("min.insync.replicas", {{"min.insync.replicas"}}, int32(1), "1",
-            "The fewest in-sync replicas with which a write with acks=all is accepted.",
+            "The fewest in-sync replicas with which a write with acks=all is accepted. Unless it is set, 2 for a topic with several replicas.",
             store<&T::min_insync_replicas>),
       topic("unclean.leader.election.enable", {{"unclean.leader.election.enable"}}, boolean(), "false",
             "Whether a replica that may lack acknowledged records leads when no other can.",
@@ -367,8 +367,8 @@ std::vector<Setting> merged(std::initializer_list<std::vector<Setting>> parts) {
 }  // namespace
 
 const std::vector<Setting>& broker_settings() {
-  static const auto table =
-      merged({node_rows(), request_rows(), group_rows(), cluster_rows(), replication_rows(), spelling_rows()});
+  static const auto table = merged(
+      {node_rows(), request_rows(), group_rows(), cluster_rows(), replication_rows(), spelling_rows()});
   return table;
 }
 

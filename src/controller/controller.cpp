@@ -1,34 +1,18 @@
 #include "controller/controller.h"
 
-#include <algorithm>
-#include <optional>
 #include <utility>
 
-#include "base/log.h"
-#include "controller/brokers.h"
 #include "controller/configs.h"
-#include "controller/draft.h"
+#include "controller/items.h"
+#include "controller/member/member.h"
+#include "controller/partitions.h"
 #include "controller/topics.h"
-#include "metadata/image_builder.h"
 
 namespace millrace::controller {
 namespace {
 
-// A batch takes no further request once it is this large.
-constexpr size_t kBatchBytes = size_t{128} * 1024;
-// A snapshot is due when the entries after the last one outweigh both it and this, so the bytes written
-// stay in proportion to the changes made.
-constexpr size_t kSnapshotAfterBytes = size_t{256} * 1024;
-
-template <typename T>
-void refuse(io::Promise<Result<T>>& promise, size_t /*items*/, const Error& error) {
-  promise.set(fail(error));
-}
-
-template <typename T>
-void refuse(io::Promise<Outcomes<T>>& promise, size_t items, const Error& error) {
-  promise.set(Outcomes<T>(items, fail(error)));
-}
+// How long a member waits for its own image to show a change, which may mean opening thousands of logs.
+constexpr std::chrono::seconds kPublishingTime{30};
 
 // To validate is to decide on a copy that is thrown away.
 template <typename Decide>
@@ -40,255 +24,269 @@ auto in_mode(Mode mode, Decide decide) {
   };
 }
 
+template <typename Request>
+Result<Request> decode_request(ByteView frame) {
+  protocol::Reader reader(frame);
+  MILLRACE_TRY(protocol::parse_request_header(reader, true));
+  return protocol::decode<Request>(reader.rest(), wire::kVersion);
+}
+
 }  // namespace
 
-class Controller::Request {
- public:
-  virtual ~Request() = default;
+struct Controller::Parts {
+  Parts(io::Runtime& runtime, const config::BrokerConfig& config, metadata::Store& store,
+        metadata::View cached, Host& host)
+      : follower(store, std::move(cached), config.zookeeper_connect.has_value()),
+        sequencer(runtime, config, store, follower),
+        context{runtime, config, store, follower, sequencer},
+        publisher(host, config.node_id, follower.changes()),
+        member(context, host, desk, challenger, publisher, producer_ids) {}
 
-  virtual void decide(Draft& draft) = 0;
-  // Sends what decide() found or, if that was not committed, the error.
-  virtual void reply(const Result<>& committed) = 0;
-};
-
-template <typename Reply, typename Decide>
-class Controller::TypedRequest final : public Request {
- public:
-  TypedRequest(size_t items, Decide decide, io::Promise<Reply> promise)
-      : items_(items), decide_(std::move(decide)), promise_(std::move(promise)) {}
-
-  void decide(Draft& draft) override { reply_.emplace(decide_(draft)); }
-
-  void reply(const Result<>& committed) override {
-    if (committed) {
-      promise_.set(std::move(*reply_));
-    } else {
-      refuse(promise_, items_, committed.error());
-    }
+  // Runs the task that `make` returns on the control loop.
+  template <typename T, typename Make>
+  io::Future<T> run(Make make) {
+    return io::ask<T>(context.runtime.control,
+                      [this, make = std::move(make)](io::Promise<T> promise) mutable {
+                        scope.spawn(make(), std::move(promise));
+                      });
   }
 
- private:
-  size_t items_;
-  Decide decide_;
-  io::Promise<Reply> promise_;
-  std::optional<Reply> reply_;
+  template <typename T, typename Decide>
+  io::Future<Outcomes<T>> administer(size_t items, Decide decide) {
+    return run<Outcomes<T>>([this, items, decide = std::move(decide)]() mutable {
+      return decide_here<T>(items, std::move(decide));
+    });
+  }
+
+  template <typename T, typename Decide>
+  io::Task<Outcomes<T>> decide_here(size_t items, Decide decide) {
+    Result<Outcomes<T>> outcomes = co_await sequencer.decide(std::move(decide));
+    const Result<> served = outcomes ? co_await await_published(follower.index()) : fail(outcomes.error());
+    co_return served ? std::move(*outcomes) : refuse_all<T>(items, served.error());
+  }
+
+  template <typename Request>
+  io::Task<Result<io::Outgoing>> answer_at_desk(SharedBytes frame, int32_t correlation_id,
+                                                BrokerId& beating) {
+    Result<Request> request = decode_request<Request>(frame.view());
+    if (!request) co_return fail(std::move(request.error()));
+    if (std::is_same_v<Request, protocol::MemberHeartbeatRequest>)
+      beating = BrokerId(request->sender.broker_id);
+    co_return protocol::frame_response(correlation_id, co_await desk.answer(std::move(*request)),
+                                       wire::kVersion);
+  }
+
+  io::Task<Result<>> await_published(metadata::LogIndex index);
+  io::Task<Outcomes<>> ensure_topics(std::vector<std::string> names);
+  io::Task<Result<>> ensure_topic(std::string name) {
+    co_return (co_await ensure_topics({std::move(name)}))[0];
+  }
+  io::Task<Outcomes<metadata::Partition>> alter_isr(std::vector<IsrChange> changes);
+  io::Task<protocol::Standing> admit(protocol::Sender sender) {
+    co_return desk.standing(co_await desk.admit(std::move(sender)));
+  }
+
+  Follower follower;
+  Sequencer sequencer;
+  const Context context;
+  Publisher publisher;
+  Desk desk{context};
+  Challenger challenger{context, desk};
+  Line line{context, desk};
+  ProducerIdPool producer_ids{context, line};
+  Member member;
+  int64_t isr_sequence = 0;
+  bool stopped = false;
+  io::Scope scope;
 };
 
-Controller::Controller(io::Runtime& runtime, config::BrokerConfig config, metadata::Store& store,
-                       Publish publish)
-    : runtime_(runtime), config_(std::move(config)), store_(store), publish_(std::move(publish)) {}
+io::Task<Result<>> Controller::Parts::await_published(metadata::LogIndex index) {
+  const io::Instant deadline = context.now() + kPublishingTime;
+  while (publisher.index() < index) {
+    if (stopped || (context.in_cluster() && context.now() >= deadline)) {
+      co_return fail(Errc::timed_out, "The change was made, but this broker does not serve it yet.");
+    }
+    co_await follower.changes().wait(context.in_cluster() ? std::optional(deadline - context.now())
+                                                          : std::nullopt);
+  }
+  co_return Result<>();
+}
+
+io::Task<Outcomes<>> Controller::Parts::ensure_topics(std::vector<std::string> names) {
+  const size_t items = names.size();
+  const auto response =
+      co_await line.ask(protocol::EnsureTopicsRequest{context.sender(member.epoch()), std::move(names)});
+  Result<> served =
+      response ? co_await await_published(metadata::LogIndex(response->log_index)) : fail(response.error());
+  if (served && response->outcomes.size() != items)
+    served = fail(Errc::timed_out, "The answer was incomplete.");
+  if (!served) co_return refuse_all<void>(items, served.error());
+  Outcomes<> outcomes;
+  for (const auto& outcome : response->outcomes) outcomes.push_back(wire::result_of(outcome));
+  co_return outcomes;
+}
+
+io::Task<Outcomes<metadata::Partition>> Controller::Parts::alter_isr(std::vector<IsrChange> changes) {
+  protocol::AlterIsrRequest request{context.sender(member.epoch()), ++isr_sequence};
+  for (const IsrChange& change : changes) request.changes.push_back(wire::pack(change));
+  const auto response = co_await line.ask(std::move(request));
+  if (!response || response->outcomes.size() != changes.size()) {
+    // Whatever the cause, the leader must take the outcome as unknown.
+    const std::string why = response ? "The answer was incomplete." : response.error().message;
+    co_return refuse_all<metadata::Partition>(changes.size(), {Errc::not_controller, why});
+  }
+  Outcomes<metadata::Partition> outcomes;
+  for (const auto& outcome : response->outcomes) outcomes.push_back(wire::unpack(outcome));
+  co_return outcomes;
+}
+
+Controller::Controller(io::Runtime& runtime, const config::BrokerConfig& config, metadata::Store& store,
+                       metadata::View cached, Host& host)
+    : parts_(std::make_unique<Parts>(runtime, config, store, std::move(cached), host)) {}
 
 Controller::~Controller() = default;
 
-template <typename Reply, typename Decide>
-io::Future<Reply> Controller::submit(size_t items, Decide decide) {
-  return io::ask<Reply>(
-      runtime_.control, [this, items, decide = std::move(decide)](io::Promise<Reply> promise) mutable {
-        enqueue(std::make_unique<TypedRequest<Reply, Decide>>(items, std::move(decide), std::move(promise)));
-      });
+io::Task<Result<>> Controller::start(Registration self) { return parts_->member.join(std::move(self)); }
+void Controller::abandon(Error why) { parts_->member.abandon(std::move(why)); }
+io::Task<Error> Controller::failure() { return parts_->member.failure(); }
+io::Task<> Controller::leave() { return parts_->member.leave(); }
+
+io::Task<> Controller::stop() {
+  parts_->sequencer.resign({Errc::not_controller, "The broker is stopping."});
+  // A single node's folder must stay locked until its log is written. ZooKeeper fences a late write itself.
+  if (!parts_->context.in_cluster()) co_await parts_->sequencer.settle();
+  co_await parts_->publisher.stop();
+  parts_->stopped = true;
+  parts_->follower.changes().notify();
 }
 
 io::Future<Outcomes<CreatedTopic>> Controller::create_topics(std::vector<NewTopic> topics, Mode mode) {
   const size_t items = topics.size();
-  return submit<Outcomes<CreatedTopic>>(
-      items, in_mode(mode, [this, topics = std::move(topics)](Draft& draft) {
-        return controller::create_topics(draft, config_, runtime_.random, topics);
+  return parts_->administer<CreatedTopic>(
+      items, in_mode(mode, [&context = parts_->context, topics = std::move(topics)](Draft& draft) {
+        return controller::create_topics(draft, context.config, context.runtime.random, topics);
       }));
-}
-
-io::Future<Outcomes<>> Controller::ensure_topics(std::vector<std::string> names) {
-  const size_t items = names.size();
-  return submit<Outcomes<>>(items, [this, names = std::move(names)](Draft& draft) {
-    return controller::ensure_topics(draft, config_, runtime_.random, names);
-  });
-}
-
-io::Future<Result<>> Controller::ensure_offsets_topic() {
-  return submit<Result<>>(1, [this](Draft& draft) {
-    return controller::ensure_topics(draft, config_, runtime_.random, {std::string(metadata::kOffsetsTopic)})
-        .front();
-  });
 }
 
 io::Future<Outcomes<TopicName>> Controller::delete_topics(std::vector<TopicName> topics) {
   const size_t items = topics.size();
-  return submit<Outcomes<TopicName>>(items, [this, topics = std::move(topics)](Draft& draft) {
-    return controller::delete_topics(draft, config_, topics);
-  });
+  return parts_->administer<TopicName>(
+      items, [&config = parts_->context.config, topics = std::move(topics)](Draft& draft) {
+        return controller::delete_topics(draft, config, topics);
+      });
 }
 
 io::Future<Outcomes<>> Controller::grow_topics(std::vector<TopicGrowth> topics, Mode mode) {
   const size_t items = topics.size();
-  return submit<Outcomes<>>(items, in_mode(mode, [topics = std::move(topics)](Draft& draft) {
-                              return controller::grow_topics(draft, topics);
-                            }));
+  return parts_->administer<void>(
+      items, in_mode(mode, [&config = parts_->context.config, topics = std::move(topics)](Draft& draft) {
+        return controller::grow_topics(draft, config, topics);
+      }));
 }
 
 io::Future<Outcomes<>> Controller::alter_configs(std::vector<ConfigChange> changes, Mode mode) {
   const size_t items = changes.size();
-  return submit<Outcomes<>>(items, in_mode(mode, [changes = std::move(changes)](Draft& draft) {
-                              return controller::alter_configs(draft, changes);
-                            }));
+  return parts_->administer<void>(items, in_mode(mode, [changes = std::move(changes)](Draft& draft) {
+                                    return controller::alter_configs(draft, changes);
+                                  }));
 }
 
-io::Future<Result<ProducerIdBlock>> Controller::allocate_producer_ids(BrokerId broker,
-                                                                      metadata::BrokerEpoch epoch) {
-  return submit<Result<ProducerIdBlock>>(
-      1, [=](Draft& draft) { return controller::allocate_producer_ids(draft, broker, epoch); });
-}
-
-io::Future<Result<ProducerId>> Controller::next_producer_id() {
-  return submit<Result<ProducerId>>(1, [this](Draft& draft) -> Result<ProducerId> {
-    if (own_producer_ids_.size == 0) MILLRACE_TRY(refill_producer_ids(draft));
-    --own_producer_ids_.size;
-    return std::exchange(own_producer_ids_.first, own_producer_ids_.first + 1);
-  });
-}
-
-Result<> Controller::refill_producer_ids(Draft& draft) {
-  MILLRACE_TRY_VALUE(block, controller::allocate_producer_ids(draft, self_, self_epoch_));
-  own_producer_ids_ = block;
-  return {};
-}
-
-io::Future<Result<>> Controller::start(Registration self) {
-  return io::ask<Result<>>(
-      runtime_.control, [this, self = std::move(self)](io::Promise<Result<>> started) mutable {
-        if (state_ != State::unstarted) {
-          started.set(fail(Errc::not_controller, "The controller was started or stopped before."));
-          return;
-        }
-        state_ = State::active;
-        busy_ = true;
-        scope_.spawn(run_start(std::move(self), std::move(started)));
+io::Future<Outcomes<>> Controller::elect_leaders(Election election, std::vector<PartitionName> partitions) {
+  const size_t items = partitions.size();
+  return parts_->administer<void>(
+      items, [&config = parts_->context.config, election, partitions = std::move(partitions)](Draft& draft) {
+        return controller::elect_leaders(draft, config, election, partitions);
       });
 }
 
-io::Future<io::Done> Controller::stop() {
-  return io::ask<io::Done>(runtime_.control, [this](io::Promise<io::Done> stopped) {
-    resign({Errc::not_controller, "The broker is stopping."});
-    if (busy_) {
-      stopping_.push_back(std::move(stopped));
-    } else {
-      stopped.set({});
-    }
+io::Future<Outcomes<>> Controller::alter_reassignments(std::vector<Reassignment> reassignments) {
+  const size_t items = reassignments.size();
+  return parts_->administer<void>(
+      items, [&config = parts_->context.config, reassignments = std::move(reassignments)](Draft& draft) {
+        return controller::alter_reassignments(draft, config, reassignments);
+      });
+}
+
+io::Future<Outcomes<>> Controller::ensure_topics(std::vector<std::string> names) {
+  return parts_->run<Outcomes<>>([&parts = *parts_, names = std::move(names)]() mutable {
+    return parts.ensure_topics(std::move(names));
   });
 }
 
-void Controller::resign(Error why) {
-  state_ = State::stopped;
-  refusal_ = std::move(why);
-  for (const auto& request : std::exchange(waiting_, {})) request->reply(fail(refusal_));
+io::Future<Result<>> Controller::ensure_offsets_topic() {
+  return parts_->run<Result<>>(
+      [&parts = *parts_] { return parts.ensure_topic(std::string(metadata::kOffsetsTopic)); });
 }
 
-void Controller::enqueue(std::unique_ptr<Request> request) {
-  if (state_ != State::active) {
-    request->reply(fail(refusal_));
-  } else if (waiting_.size() >= kMaxWaitingRequests) {
-    request->reply(
-        fail(Errc::timed_out, "The controller has {} requests waiting: try again.", waiting_.size()));
-  } else {
-    waiting_.push_back(std::move(request));
-    if (!std::exchange(busy_, true)) scope_.spawn(drain());
-  }
+io::Future<Result<ProducerId>> Controller::next_producer_id() {
+  return parts_->run<Result<ProducerId>>(
+      [&parts = *parts_] { return parts.producer_ids.next(parts.member.epoch()); });
 }
 
-io::Task<> Controller::run_start(Registration self, io::Promise<Result<>> started) {
-  self_ = self.id;
-  Result<> result = co_await take_over();
-  if (result) result = co_await register_self(std::move(self));
-  if (!result) resign({Errc::not_controller, "The controller could not start."});
-  started.set(std::move(result));
-  co_await drain();
+io::Future<Outcomes<metadata::Partition>> Controller::alter_isr(std::vector<IsrChange> changes) {
+  return parts_->run<Outcomes<metadata::Partition>>(
+      [&parts = *parts_, changes = std::move(changes)]() mutable {
+        return parts.alter_isr(std::move(changes));
+      });
 }
 
-io::Task<Result<>> Controller::take_over() {
-  if (auto read = co_await catch_up(); !read) co_return read;
-  const auto epoch = co_await store_.claim(self_, claim_.epoch);
-  if (!epoch) co_return fail(epoch.error());
-  // The previous controller could write until the claim.
-  if (auto read = co_await catch_up(); !read) co_return read;
-  claim_ = {*epoch, self_};
-  co_return Result<>();
-}
+metadata::BrokerEpoch Controller::broker_epoch() const { return parts_->member.epoch(); }
+io::Instant Controller::last_contact() const { return parts_->member.last_contact(); }
 
-io::Task<Result<>> Controller::catch_up() {
-  const auto tail = co_await store_.tail(last_index_);
-  if (!tail) co_return fail(tail.error());
-  auto image = metadata::replay(*image_, *tail);
-  if (!image) co_return fail(image.error());
-  image_ = std::make_shared<const metadata::Image>(std::move(*image));
-  claim_ = tail->claim;
-  if (tail->snapshot) {
-    last_index_ = tail->snapshot->index;
-    snapshot_bytes_ = tail->snapshot->records.size();
-    bytes_since_snapshot_ = 0;
-  }
-  for (const metadata::Entry& entry : tail->entries) {
-    last_index_ = entry.index;
-    bytes_since_snapshot_ += entry.records.size();
-  }
-  co_return Result<>();
-}
-
-io::Task<Result<>> Controller::register_self(Registration self) {
-  Draft draft(*image_);
-  if (auto known = identify_cluster(draft, config_, runtime_.random); !known) co_return known;
-  self_epoch_ = register_broker(draft, std::move(self), runtime_.random.uuid(), last_index_ + 1);
-  if (auto refilled = refill_producer_ids(draft); !refilled) co_return refilled;
-  co_return co_await commit(draft);
-}
-
-io::Task<> Controller::drain() {
-  co_await snapshot_if_due();
-  while (!waiting_.empty()) {
-    Draft draft(*image_);
-    Batch batch;
-    while (!waiting_.empty() && draft.encoded_records().size() < kBatchBytes) {
-      batch.push_back(std::move(waiting_.front()));
-      waiting_.pop_front();
-      batch.back()->decide(draft);
+io::Future<Controller::Route> Controller::route() {
+  return io::run_on(parts_->context.runtime.control, [&parts = *parts_] {
+    const Context& context = parts.context;
+    Route route{.here = parts.sequencer.active(), .sender = context.sender(parts.member.epoch())};
+    if (context.now() - parts.member.last_contact() < context.timing.session) {
+      route.address = context.address_of(parts.follower.claim().controller);
     }
-    const Result<> committed = co_await commit(draft);
-    if (!committed) log::error("cannot store a change to the metadata: {}", committed.error().message);
-    for (const auto& request : batch) request->reply(committed);
-    co_await snapshot_if_due();
-  }
-  busy_ = false;
-  for (auto& stopped : std::exchange(stopping_, {})) stopped.set({});
-}
-
-io::Task<Result<>> Controller::commit(Draft& draft) {
-  if (draft.encoded_records().empty()) co_return Result<>();
-  const Result<> appended = co_await store_.append({last_index_ + 1, claim_.epoch, draft.encoded_records()});
-  if (!appended) {
-    // A block that this draft allocated was never ours.
-    if (draft.image().next_producer_id() != image_->next_producer_id()) own_producer_ids_ = {};
-    // After anything but a full disk, the log may hold what our image does not.
-    if (appended.error().code != Errc::no_space) resign(appended.error());
-    co_return appended;
-  }
-  last_index_ = last_index_ + 1;
-  bytes_since_snapshot_ += draft.encoded_records().size();
-  image_ = std::make_shared<const metadata::Image>(draft.image());
-  for (const std::string& event : draft.events()) log::info("{}", event);
-  for (const std::string& warning : draft.warnings()) log::warn("{}", warning);
-  co_await publish_(image_);
-  co_return Result<>();
-}
-
-io::Task<> Controller::snapshot_if_due() {
-  if (state_ != State::active || bytes_since_snapshot_ < std::max(kSnapshotAfterBytes, snapshot_bytes_))
-    co_return;
-  Bytes records = co_await io::run_on(runtime_.pool, [image = image_] {
-    Bytes encoded;
-    metadata::encode_records(metadata::snapshot_records(*image), encoded);
-    return encoded;
+    return route;
   });
-  snapshot_bytes_ = records.size();
-  bytes_since_snapshot_ = 0;
-  const Result<> saved = co_await store_.save_snapshot({last_index_, claim_.epoch, std::move(records)});
-  if (!saved) log::warn("cannot save a snapshot of the metadata: {}", saved.error().message);
 }
+
+io::Future<protocol::Standing> Controller::admit(protocol::Sender sender) {
+  return parts_->run<protocol::Standing>(
+      [&parts = *parts_, sender = std::move(sender)]() mutable { return parts.admit(std::move(sender)); });
+}
+
+io::Future<metadata::LogIndex> Controller::published_index() {
+  return io::run_on(parts_->context.runtime.control, [&parts = *parts_] { return parts.publisher.index(); });
+}
+
+io::Future<Result<>> Controller::await_published(metadata::LogIndex index) {
+  return parts_->run<Result<>>([&parts = *parts_, index] { return parts.await_published(index); });
+}
+
+bool Controller::serves(protocol::ApiKey key) {
+  return key >= protocol::ApiKey::register_member && key <= protocol::ApiKey::ensure_topics;
+}
+
+io::Task<Result<io::Outgoing>> Controller::answer(SharedBytes frame, BrokerId& beating) {
+  using protocol::ApiKey;
+  const Result<protocol::RequestPrefix> prefix = protocol::peek_request(frame.view());
+  if (!prefix) co_return fail(prefix.error());
+  const auto [key, version, id] = *prefix;
+  if (!serves(key) || version != wire::kVersion) {
+    co_return fail(Errc::unsupported, "it sent {} version {} among control requests", name(key), version);
+  }
+  switch (key) {
+    case ApiKey::register_member:
+      co_return co_await parts_->answer_at_desk<protocol::RegisterMemberRequest>(frame, id, beating);
+    case ApiKey::member_heartbeat:
+      co_return co_await parts_->answer_at_desk<protocol::MemberHeartbeatRequest>(frame, id, beating);
+    case ApiKey::alter_isr:
+      co_return co_await parts_->answer_at_desk<protocol::AlterIsrRequest>(frame, id, beating);
+    case ApiKey::reserve_producer_ids:
+      co_return co_await parts_->answer_at_desk<protocol::ReserveProducerIdsRequest>(frame, id, beating);
+    case ApiKey::ensure_topics:
+      co_return co_await parts_->answer_at_desk<protocol::EnsureTopicsRequest>(frame, id, beating);
+    default:
+      const auto challenge = decode_request<protocol::ChallengeControllerRequest>(frame.view());
+      if (!challenge) co_return fail(challenge.error());
+      co_return protocol::frame_response(id, parts_->challenger.answer(*challenge), wire::kVersion);
+  }
+}
+
+void Controller::on_heartbeats_ended(BrokerId broker) { parts_->desk.on_heartbeats_ended(broker); }
 
 }  // namespace millrace::controller

@@ -1,103 +1,85 @@
 #pragma once
 
-#include <deque>
-#include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/result.h"
 #include "config/broker_config.h"
+#include "controller/host.h"
+#include "controller/leader_link.h"
 #include "controller/requests.h"
-#include "io/future.h"
+#include "io/payload.h"
 #include "io/runtime.h"
-#include "io/task.h"
-#include "metadata/image.h"
-#include "metadata/store.h"
+#include "protocol/api_key.h"
+#include "protocol/membership.h"
 
 namespace millrace::controller {
 
-class Draft;
-
-// Decides changes one at a time on runtime.control, appends them in batches, publishes each committed
-// image, and only then replies. Make it on any thread and call it from any loop. Destroy it, before its
-// store, once no loop runs or holds a call to it.
-class Controller {
+// One broker's whole part in governing the cluster: it follows the metadata log and publishes its images,
+// keeps the broker registered, and is the controller when elected. A single node is always elected.
+//
+// Make and destroy it on runtime.control, where all its work runs; the store and the host outlive it.
+// Calls that return a task are for that loop. Those that return a future are for any loop.
+class Controller final : public LeaderLink {
  public:
-  // Called on runtime.control, one image at a time. Its future, made on that loop, completes once the
-  // broker serves the image.
-  using Publish = std::move_only_function<io::Future<io::Done>(metadata::ImagePtr)>;
+  // Where an admin request should go.
+  struct Route {
+    bool here = false;
+    std::optional<io::Address> address;  // Nothing while no controller is known to be alive.
+    protocol::Sender sender;
+  };
 
-  // Past this many waiting requests, more are refused with Errc::timed_out.
-  static constexpr size_t kMaxWaitingRequests = 10'000;
+  // `cached` is the metadata that the broker's folder holds.
+  Controller(io::Runtime& runtime, const config::BrokerConfig& config, metadata::Store& store,
+             metadata::View cached, Host& host);
+  ~Controller() override;
 
-  Controller(io::Runtime& runtime, config::BrokerConfig config, metadata::Store& store, Publish publish);
-  ~Controller();
+  // Once. Registers the broker, and returns when it serves an image in which it is not fenced.
+  io::Task<Result<>> start(Registration self);
+  // Makes start() and failure() return `why`.
+  void abandon(Error why);
+  io::Task<Error> failure();
+  // Hands over the broker's partitions and the controller's role, in bounded time.
+  io::Task<> leave();
+  // Finishes the image in hand and publishes no more. Requests get Errc::not_controller from now on.
+  io::Task<> stop();
 
-  // Once. Claims the role, replays the log, checks `cluster.id`, registers this broker, raises the leader
-  // epoch of its partitions and publishes the first image. Requests made meanwhile wait; those made
-  // before, or after a failure, get Errc::not_controller.
-  io::Future<Result<>> start(Registration self);
-  // Finishes the batch in hand. Waiting and later requests get Errc::not_controller.
-  io::Future<io::Done> stop();
-
+  // These are decided here, or refused with Errc::not_controller: the broker forwards admin requests whole.
+  // An answer comes once this broker serves the change.
   io::Future<Outcomes<CreatedTopic>> create_topics(std::vector<NewTopic> topics, Mode mode = Mode::commit);
-  // With default settings; a topic that exists already is a success.
-  io::Future<Outcomes<>> ensure_topics(std::vector<std::string> names);
-  io::Future<Result<>> ensure_offsets_topic();
   io::Future<Outcomes<TopicName>> delete_topics(std::vector<TopicName> topics);
   io::Future<Outcomes<>> grow_topics(std::vector<TopicGrowth> topics, Mode mode = Mode::commit);
   io::Future<Outcomes<>> alter_configs(std::vector<ConfigChange> changes, Mode mode = Mode::commit);
+  io::Future<Outcomes<>> elect_leaders(Election election, std::vector<PartitionName> partitions);
+  io::Future<Outcomes<>> alter_reassignments(std::vector<Reassignment> reassignments);
 
-  io::Future<Result<ProducerIdBlock>> allocate_producer_ids(BrokerId broker, metadata::BrokerEpoch epoch);
-  // One id from this broker's own block. The first block comes with start(), and costs no sync of its own.
+  // These reach the controller wherever it is. With default settings; a topic that exists is a success.
+  io::Future<Outcomes<>> ensure_topics(std::vector<std::string> names);
+  io::Future<Result<>> ensure_offsets_topic();
   io::Future<Result<ProducerId>> next_producer_id();
 
+  io::Future<std::vector<Result<metadata::Partition>>> alter_isr(std::vector<IsrChange> changes) override;
+  metadata::BrokerEpoch broker_epoch() const override;
+  io::Instant last_contact() const override;
+
+  // For forwarding: the two ends' checks, and the wait for this broker to serve entry `index`.
+  io::Future<Route> route();
+  io::Future<protocol::Standing> admit(protocol::Sender sender);
+  io::Future<metadata::LogIndex> published_index();
+  io::Future<Result<>> await_published(metadata::LogIndex index);
+
+  // The private APIs that are served on the control loop.
+  static bool serves(protocol::ApiKey key);
+  // A request's frame in, its reply's out. A heartbeat also sets `beating` to its sender.
+  io::Task<Result<io::Outgoing>> answer(SharedBytes frame, BrokerId& beating);
+  // The connection that carried this broker's heartbeats has closed.
+  void on_heartbeats_ended(BrokerId broker);
+
  private:
-  class Request;
-  template <typename Reply, typename Decide>
-  class TypedRequest;
-  using Batch = std::vector<std::unique_ptr<Request>>;
-
-  enum class State { unstarted, active, stopped };
-
-  template <typename Reply, typename Decide>
-  io::Future<Reply> submit(size_t items, Decide decide);
-  void enqueue(std::unique_ptr<Request> request);
-
-  io::Task<> run_start(Registration self, io::Promise<Result<>> started);
-  io::Task<Result<>> take_over();
-  io::Task<Result<>> catch_up();
-  io::Task<Result<>> register_self(Registration self);
-  io::Task<> drain();
-  io::Task<Result<>> commit(Draft& draft);
-  io::Task<> snapshot_if_due();
-  void resign(Error why);
-  Result<> refill_producer_ids(Draft& draft);
-
-  io::Runtime& runtime_;
-  const config::BrokerConfig config_;
-  metadata::Store& store_;
-  Publish publish_;
-
-  // The rest belongs to runtime.control.
-  State state_ = State::unstarted;
-  Error refusal_{Errc::not_controller, "The controller has not started yet."};
-  bool busy_ = false;
-  std::deque<std::unique_ptr<Request>> waiting_;
-  std::vector<io::Promise<io::Done>> stopping_;
-
-  metadata::ImagePtr image_ = std::make_shared<const metadata::Image>();
-  metadata::LogIndex last_index_;
-  metadata::Claim claim_;
-  size_t snapshot_bytes_ = 0;
-  size_t bytes_since_snapshot_ = 0;
-
-  BrokerId self_;
-  metadata::BrokerEpoch self_epoch_;
-  ProducerIdBlock own_producer_ids_;
-
-  io::Scope scope_;
+  struct Parts;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace millrace::controller

@@ -8,6 +8,7 @@ std::string_view name(ApiKey key) {
   case ApiKey::name:                   \
     return text;
     MILLRACE_API_KEYS(MILLRACE_CASE)
+    MILLRACE_PRIVATE_API_KEYS(MILLRACE_CASE)
 #undef MILLRACE_CASE
   }
   return "Unknown";

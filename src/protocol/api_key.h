@@ -100,12 +100,23 @@
   X(streams_group_topology_description_update, 93, "StreamsGroupTopologyDescriptionUpdate") \
   X(unregister_controller, 94, "UnregisterController")
 
+// Millrace's own, which its brokers send each other.
+#define MILLRACE_PRIVATE_API_KEYS(X)                    \
+  X(register_member, 10000, "RegisterMember")           \
+  X(member_heartbeat, 10001, "MemberHeartbeat")         \
+  X(challenge_controller, 10002, "ChallengeController") \
+  X(alter_isr, 10003, "AlterIsr")                       \
+  X(reserve_producer_ids, 10004, "ReserveProducerIds")  \
+  X(ensure_topics, 10005, "EnsureTopics")               \
+  X(log_start, 10100, "LogStart") \
+  X(forward_request, 10006, "ForwardRequest")
+
 namespace millrace::protocol {
 
 // Every API that Kafka defines, served here or not. A request may carry a key that is not listed.
 enum class ApiKey : int16_t {
 #define MILLRACE_ENUMERATOR(name, key, text) name = (key),
-  MILLRACE_API_KEYS(MILLRACE_ENUMERATOR)
+  MILLRACE_API_KEYS(MILLRACE_ENUMERATOR) MILLRACE_PRIVATE_API_KEYS(MILLRACE_ENUMERATOR)
 #undef MILLRACE_ENUMERATOR
 };
 

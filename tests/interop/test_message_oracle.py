@@ -15,6 +15,7 @@ API = re.compile("^api ", re.MULTILINE)
 KAFKA_MESSAGES = {"headers", "consumer_offsets", "consumer_protocol"}
 SCHEMAS = sorted(
     KAFKA_MESSAGES | {path.stem for path in ROOT.glob("src/protocol/schema/*.schema") if API.search(path.read_text())}
+    - {"membership"}  # Millrace's own APIs.
 )
 
 # Kafka's classes call a key's stored version its record type, and keep a class for each.

@@ -57,6 +57,8 @@ struct Api {
   // Whether it may start before earlier requests of its own kind are answered. All others are barriers.
   bool overlaps = false;
   std::optional<int16_t> advertised_min_version;
+  // For other brokers alone: served only on a cluster's inter-broker listener, and never advertised.
+  bool is_private = false;
 };
 
 template <typename Message>
@@ -85,14 +87,25 @@ Api serve(int16_t min_version = Message::kMinVersion, int16_t max_version = Mess
           &detail::decode_and_handle<Message, handler>};
 }
 
+// As serve(), for one of Millrace's own APIs.
+template <typename Message, Handler<Message> handler>
+Api serve_privately() {
+  Api api = serve<Message, handler>();
+  api.is_private = true;
+  return api;
+}
+
 // Each is defined in the file of its name, as `return {serve<protocol::MetadataRequest, handle_metadata>(),
 // ...};`
 std::vector<Api> versions_apis();
+std::vector<Api> cluster_apis();
 std::vector<Api> produce_apis();
 std::vector<Api> fetch_apis();
 std::vector<Api> positions_apis();
+std::vector<Api> replicas_apis();
 std::vector<Api> metadata_apis();
 std::vector<Api> topics_apis();
+std::vector<Api> leaders_apis();
 std::vector<Api> configs_apis();
 std::vector<Api> producer_ids_apis();
 std::vector<Api> groups_apis();

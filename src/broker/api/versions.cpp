@@ -41,7 +41,9 @@ ErrorCode check(const Request& request, const ApiVersionsRequest& message) {
 io::Task<ApiVersionsResponse> handle_api_versions(Request& request, ApiVersionsRequest message) {
   ApiVersionsResponse response{.error_code = check(request, message)};
   if (response.error_code == ErrorCode::none) {
-    for (const Api& api : served_apis()) response.api_keys.push_back(range_of(api));
+    for (const Api& api : served_apis()) {
+      if (!api.is_private) response.api_keys.push_back(range_of(api));
+    }
   }
   co_return response;
 }

@@ -25,6 +25,12 @@ sigset_t stop_signals() {
   return signals;
 }
 
+// The process sends this one to itself. It stays held back, so it never counts as a second stop signal.
+sigset_t with_own_signal(sigset_t signals) {
+  sigaddset(&signals, SIGRTMIN);
+  return signals;
+}
+
 // The tightest cgroup v2 quota from this process's group up, in whole CPUs.
 size_t within_cpu_quota(size_t cpus) {
   constexpr size_t kSmallFile = 64 * 1024;
@@ -45,7 +51,7 @@ size_t within_cpu_quota(size_t cpus) {
 }  // namespace
 
 void prepare_server_process() {
-  const sigset_t signals = stop_signals();
+  const sigset_t signals = with_own_signal(stop_signals());
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);  // sendfile has no MSG_NOSIGNAL.
   std::signal(SIGXFSZ, SIG_IGN);
@@ -62,10 +68,19 @@ void prepare_server_process() {
 
 const char* wait_for_stop_signal() {
   const sigset_t signals = stop_signals();
+  const sigset_t awaited = with_own_signal(signals);
   int number = 0;
-  sigwait(&signals, &number);
+  sigwait(&awaited, &number);
   pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
+  if (number == SIGRTMIN) return nullptr;
   return number == SIGTERM ? "SIGTERM" : "SIGINT";
+}
+
+void end_wait_for_stop_signal() { kill(getpid(), SIGRTMIN); }
+
+std::string host_name() {
+  std::array<char, 256> name{};
+  return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "localhost";
 }
 
 size_t usable_cpus() {

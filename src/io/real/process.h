@@ -15,6 +15,10 @@ void prepare_server_process();
 
 // Blocks until SIGTERM or SIGINT, and names it. A second one ends the process at once.
 const char* wait_for_stop_signal();
+// Any thread. Has that wait, now or later, return null.
+void end_wait_for_stop_signal();
+
+std::string host_name();
 
 // The affinity mask, or the control group's quota if that is less.
 size_t usable_cpus();

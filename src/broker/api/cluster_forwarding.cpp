@@ -1,0 +1,103 @@
+#include "broker/api/cluster_forwarding.h"
+
+#include "client/connection.h"
+#include "controller/controller.h"
+#include "controller/member/signal.h"
+#include "controller/member/timing.h"
+#include "protocol/forward_request.h"
+
+namespace millrace::broker {
+namespace {
+
+using controller::Controller;
+using protocol::ErrorCode;
+using protocol::ForwardRequestRequest;
+using protocol::ForwardRequestResponse;
+using Answer = Result<client::Reply<ForwardRequestResponse>>;
+
+constexpr int16_t kVersion = 0;
+// A controller that still answers heartbeats may take this long, as when it opens thousands of logs.
+constexpr std::chrono::seconds kLongestAnswer{60};
+
+// Nothing if this controller did not run the request, or was lost before it said how that went.
+// Each has a connection of its own, since a connection runs admin requests one at a time.
+io::Task<std::optional<ForwardRequestResponse>> send(Request& request, Controller::Route route,
+                                                     ForwardRequestRequest envelope) {
+  const auto timing = controller::Timing::of(request.config());
+  const auto connection =
+      co_await client::Connection::open(request.node().runtime.network, *route.address,
+                                        fmt::format("broker-{}", request.config().node_id), timing.overdue());
+  if (!connection) co_return std::nullopt;
+  envelope.sender = route.sender;
+  io::Promise<Answer> promise;
+  const io::Future<Answer> pending = promise.future();
+  io::Scope calling;
+  calling.spawn((*connection)->call(envelope, kVersion, kLongestAnswer), std::move(promise));
+  while (true) {
+    if (std::optional<Answer> answer = co_await controller::within(timing.heartbeat, pending)) {
+      if (!*answer || (*answer)->body.standing.error_code != ErrorCode::none) co_return std::nullopt;
+      co_return std::move((*answer)->body);
+    }
+    if ((co_await request.controller().route()).address != route.address) co_return std::nullopt;
+  }
+}
+
+io::Task<io::Outgoing> relay(Request& request, ForwardRequestResponse response) {
+  if (response.reply.empty()) {
+    request.close_because = "the controller could not read its request";
+  } else if (Result<> served =
+                 co_await request.controller().await_published(metadata::LogIndex(response.log_index));
+             !served) {
+    request.close_because = std::move(served.error().message);
+  } else {
+    co_return io::Outgoing{std::move(response.reply)};
+  }
+  co_return io::Outgoing();
+}
+
+io::Task<ForwardRequestResponse> handle_forwarded(Request& request, ForwardRequestRequest envelope) {
+  ForwardRequestResponse response{co_await request.controller().admit(envelope.sender)};
+  const Api* api = find_api(envelope.api_key);
+  if (api == nullptr || !is_for_controller(api->key) || envelope.api_version < api->min_version ||
+      envelope.api_version > api->max_version) {
+    response.standing.error_code = ErrorCode::unsupported_version;
+  }
+  if (response.standing.error_code != ErrorCode::none) co_return response;
+  Request inner{request.shard, request.client, envelope.api_version, envelope.correlation_id,
+                std::move(envelope.client_id)};
+  response.reply = (co_await api->run(inner, envelope.body)).bytes;
+  response.log_index = (co_await request.controller().published_index()).value;
+  co_return response;
+}
+
+}  // namespace
+
+bool is_for_controller(protocol::ApiKey key) {
+  using enum protocol::ApiKey;
+  return key == create_topics || key == delete_topics || key == create_partitions || key == alter_configs ||
+         key == incremental_alter_configs || key == elect_leaders || key == alter_partition_reassignments;
+}
+
+io::Task<io::Outgoing> run_at_controller(const Api& api, Request& request, ByteView body) {
+  const ForwardRequestRequest envelope{.api_key = std::to_underlying(api.key),
+                                       .api_version = request.version,
+                                       .correlation_id = request.correlation_id,
+                                       .client_id = request.client_id,
+                                       .body = to_bytes(body)};
+  const auto timing = controller::Timing::of(request.config());
+  const io::Clock& clock = request.node().runtime.clock;
+  for (const io::Instant deadline = clock.now() + timing.patience(); clock.now() < deadline;) {
+    const Controller::Route route = co_await request.controller().route();
+    if (route.here) break;
+    if (route.address) {
+      if (auto response = co_await send(request, route, envelope))
+        co_return co_await relay(request, std::move(*response));
+    }
+    co_await io::sleep(2 * timing.retry());
+  }
+  co_return co_await api.run(request, envelope.body);
+}
+
+std::vector<Api> cluster_apis() { return {serve_privately<ForwardRequestRequest, handle_forwarded>()}; }
+
+}  // namespace millrace::broker

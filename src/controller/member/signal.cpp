@@ -1,0 +1,27 @@
+#include "controller/member/signal.h"
+
+namespace millrace::controller {
+
+io::Task<bool> Signal::wait_in(std::shared_ptr<Waiters> waiters, std::optional<io::Duration> timeout) {
+  struct Place {
+    Waiters& waiters;
+    uint64_t number;
+
+    ~Place() { waiters.promises.erase(number); }
+  };
+  const Place place{*waiters, waiters->next++};
+  const io::Future<bool> woken = waiters->promises[place.number].future();
+  io::Timer timer;
+  if (timeout) {
+    timer.start(*timeout, [&place] {
+      if (auto waiter = place.waiters.promises.extract(place.number)) waiter.mapped().set(false);
+    });
+  }
+  co_return co_await woken;
+}
+
+void Signal::notify() {
+  for (auto& [number, promise] : std::exchange(waiters_->promises, {})) promise.set(true);
+}
+
+}  // namespace millrace::controller
