@@ -1,5 +1,6 @@
 #include "storage/appender.h"
 
+#include "base/check.h"
 #include "storage/file_names.h"
 #include "storage/segment_cache.h"
 
@@ -53,8 +54,41 @@ Result<Staged> Appender::stage(SharedBytes batch, LeaderEpoch epoch) {
   records::stamp_leader_epoch(batch.span(), epoch);
   contents_.producers.stage(view);
   views_.push_back(batch.view());
-  batches_.push_back(std::move(batch));
+  buffers_.push_back(std::move(batch));
   return Staged{base, view.last_offset(), view.max_timestamp()};
+}
+
+Result<> Appender::append_replicated(SharedBytes batches) {
+  MILLRACE_CHECK(!has_staged());
+  MILLRACE_TRY(contents_.serving());
+  if (batches.empty()) return {};
+  if (Result<> listed = list_replicated(batches.view()); !listed) {
+    views_.clear();
+    return listed;
+  }
+  for (const ByteView batch : views_) contents_.producers.stage(BatchView(batch));
+  buffers_.push_back(std::move(batches));
+  return write_staged();
+}
+
+Result<> Appender::list_replicated(ByteView batches) {
+  Offset end = contents_.end_offset();
+  LeaderEpoch epoch = contents_.last_batch_epoch();
+  size_t size = 0;
+  for (const BatchView batch : records::Batches(batches)) {
+    const bool continues = views_.empty() ? contents_.continues_with(batch) : batch.base_offset() == end;
+    if (!continues || batch.last_offset_delta() < 0 || batch.leader_epoch() < epoch) {
+      return fail(
+          Errc::corrupt_batch, "offsets {} to {} of epoch {} cannot follow {}, which ends at {} in epoch {}",
+          batch.base_offset(), batch.last_offset(), batch.leader_epoch(), contents_.folder, end, epoch);
+    }
+    end = batch.next_offset();
+    epoch = batch.leader_epoch();
+    size += batch.size();
+    views_.push_back(batch.bytes());
+  }
+  if (size == batches.size()) return {};
+  return fail(Errc::corrupt_batch, "the last {} bytes are not a whole record batch", batches.size() - size);
 }
 
 Result<> Appender::write_staged() {
@@ -77,7 +111,7 @@ Result<> Appender::write_staged() {
   } else {
     contents_.producers.roll_back();
   }
-  batches_.clear();
+  buffers_.clear();
   views_.clear();
   runs_.clear();
   return outcome;
@@ -131,7 +165,13 @@ Result<> Appender::write_runs() {
   Segment& active = contents_.active();
   for (const Run& run : runs_) {
     if (run.count == 0) continue;
-    const std::span<const ByteView> parts = std::span(views_).subspan(run.first, run.count);
+    std::span<const ByteView> parts = std::span(views_).subspan(run.first, run.count);
+    ByteView joined;
+    // The batches of one buffer lie end to end, and the kernel takes only so many parts in a call.
+    if (buffers_.size() == 1) {
+      joined = {parts.front().data(), parts.back().data() + parts.back().size()};
+      parts = {&joined, 1};
+    }
     Result<> written = run.file ? run.file->write_at(0, parts) : active.file->write_at(active.size, parts);
     if (written) continue;
     if (written.error().code != Errc::no_space) contents_.stop(written.error());
@@ -163,7 +203,7 @@ void Appender::publish(int64_t now_ms) {
     for (const ByteView bytes : std::span(views_).subspan(run.first, run.count)) {
       const BatchView batch(bytes);
       landmarks_.note_batch({batch.base_offset(), segment.log_end_position()});
-      contents_.epochs.begin(batch.leader_epoch(), batch.base_offset());
+      contents_.epochs.follow(batch.leader_epoch(), segment.end);
       segment.add(batch, now_ms);
     }
     ++segment.changes;
@@ -196,7 +236,7 @@ Result<> Appender::roll() {
 }
 
 void Appender::release_buffers() {
-  batches_.shrink_to_fit();
+  buffers_.shrink_to_fit();
   views_.shrink_to_fit();
   runs_.shrink_to_fit();
 }

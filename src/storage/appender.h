@@ -17,8 +17,9 @@ class Appender {
       : storage_(storage), contents_(contents), landmarks_(landmarks) {}
 
   Result<Staged> stage(SharedBytes batch, LeaderEpoch epoch);
-  bool has_staged() const { return !batches_.empty(); }
+  bool has_staged() const { return !views_.empty(); }
   Result<> write_staged();
+  Result<> append_replicated(SharedBytes batches);
 
   // Starts an empty segment after one that is not.
   Result<> roll();
@@ -33,6 +34,7 @@ class Appender {
     std::shared_ptr<io::File> file = nullptr;
   };
 
+  Result<> list_replicated(ByteView batches);
   void plan_runs(int64_t now_ms);
   Result<> open_files();
   Result<> open_active();
@@ -44,7 +46,7 @@ class Appender {
   LoopStorage& storage_;
   LogContents& contents_;
   Landmarks& landmarks_;
-  std::vector<SharedBytes> batches_;  // These three keep their capacity between appends.
+  std::vector<SharedBytes> buffers_;  // These three keep their capacity between appends.
   std::vector<ByteView> views_;
   std::vector<Run> runs_;
 };

@@ -12,7 +12,7 @@ BatchScanner::BatchScanner(io::File& file, MutableBytes window, Extent extent)
       window_(window),
       extent_(extent),
       position_(extent.from),
-      expected_offset_(extent.from == 0 ? extent.base : extent.first_offset) {}
+      expected_offset_(extent.from == 0 ? Offset() : extent.first_offset) {}
 
 Result<ByteView> BatchScanner::bytes_at(uint64_t position, size_t wanted) {
   if (position < window_position_ || position + wanted > window_position_ + window_size_) {
@@ -38,8 +38,12 @@ Result<records::BatchView> BatchScanner::header() {
   if (!batch.header_ok()) return fail(Errc::corrupt_file, "no batch starts here");
   if (batch.size() > extent_.to - position_) return fail(Errc::corrupt_file, "the batch is cut short");
   // The CRC does not cover the base offset.
-  const bool in_order = !expected_offset_.valid() || batch.base_offset() == expected_offset_;
-  if (!in_order || batch.base_offset() < extent_.base || batch.last_offset() < batch.base_offset() ||
+  // A log that began inside a batch has all of that batch in the segment that is named after its start.
+  const bool in_order = position_ == 0
+                            ? batch.base_offset().valid() && batch.base_offset() <= extent_.base
+                            : batch.base_offset() > extent_.base &&
+                                  (!expected_offset_.valid() || batch.base_offset() == expected_offset_);
+  if (!in_order || batch.last_offset() < std::max(batch.base_offset(), extent_.base) ||
       batch.last_offset() - extent_.base > kMaxSegmentSpan || !batch.next_offset().valid()) {
     return fail(Errc::corrupt_file, "the batch's offset {} is out of order", batch.base_offset());
   }

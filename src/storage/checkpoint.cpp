@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "io/files.h"
-#include "storage/file_names.h"
 
 namespace millrace::storage {
 namespace {
@@ -36,45 +35,48 @@ void decode_segments(FieldReader& in, LogContents& contents) {
     segment->log_position = first ? 0 : contents.end_position();
     contents.segments.push_back(std::move(segment));
   }
-  in.require(!contents.segments.empty() && contents.start_offset >= contents.segments.front()->base &&
-             contents.start_offset <= contents.end_offset());
+  in.require(!contents.segments.empty() && contents.start.offset >= contents.segments.front()->base &&
+             contents.start.offset <= contents.end_offset());
 }
 
 }  // namespace
 
-Bytes encode_checkpoint(const LogContents& contents, Offset start) {
-  const Offset first_base = contents.segment_of(start).base;
+Bytes encode_checkpoint(const LogContents& contents, const LogStart& start) {
+  const Offset first_base = contents.segment_of(start.offset).base;
   const LogContents::Segments kept(
       std::find_if(contents.segments.begin(), contents.segments.end(),
                    [&](const auto& segment) { return segment->base == first_base; }),
       contents.segments.end());
   Bytes body;
-  append_fields(body, start.value, static_cast<uint32_t>(kept.size()));
+  append_fields(body, start.offset.value, std::min(contents.high_watermark, contents.end_offset()).value,
+                static_cast<uint32_t>(kept.size()));
   for (const auto& segment : kept) {
     IndexStamp offsets = segment->offsets.stamp();
     IndexStamp times = segment->times.stamp();
     visit_fields(*segment, offsets, times, [&](auto... fields) { append_fields(body, fields...); });
   }
   contents.epochs.encode(body);
-  contents.producers.encode(body);
+  encode_snapshot(contents.producers.snapshot(), body);
+  encode_snapshot(start.producers, body);
   return io::seal(kKind, kVersion, body);
 }
 
-Result<> read_checkpoint(io::Disk& disk, LogContents& contents) {
+Result<> read_checkpoint(io::Disk& disk, const std::string& path, LogContents& contents) {
   constexpr std::string_view kRemedy = "remove it to recover the log from its segments alone";
-  const std::string path = checkpoint_path(contents.folder);
   const auto sealed = io::read_sealed_file(disk, path, kKind, kVersion);
   if (!sealed && sealed.error().code == Errc::corrupt_file) {
     return fail(Errc::corrupt_file, "{}; {}", sealed.error().message, kRemedy);
   }
   MILLRACE_TRY(sealed);
   FieldReader in(sealed->body);
-  in.read(contents.start_offset.value);
+  in.read_all(contents.start.offset.value, contents.high_watermark.value);
+  contents.saved_high_watermark = contents.high_watermark;
   decode_segments(in, contents);
   contents.epochs.decode(in);
-  contents.producers.decode(in);
+  if (in.ok()) contents.producers.restore(decode_snapshot(in, contents.end_offset()));
+  contents.start.producers = decode_snapshot(in, contents.start.offset);
   if (!in.ok() || !in.at_end()) return fail(Errc::corrupt_file, "{} is inconsistent; {}", path, kRemedy);
-  contents.epochs.forget_before(contents.start_offset);
+  contents.epochs.forget_before(contents.start.offset);
   return {};
 }
 

@@ -8,9 +8,9 @@ namespace millrace::storage {
 
 // The checkpoint file of `contents`, without the segments that lie wholly below `start`. Write it only
 // when all of those segments' bytes and names are durable: its end is the recovery point.
-Bytes encode_checkpoint(const LogContents& contents, Offset start);
+Bytes encode_checkpoint(const LogContents& contents, const LogStart& start);
 
 // Fills in `contents`, which has only its folder and config so far. Errc::not_found if there is none.
-Result<> read_checkpoint(io::Disk& disk, LogContents& contents);
+Result<> read_checkpoint(io::Disk& disk, const std::string& path, LogContents& contents);
 
 }  // namespace millrace::storage

@@ -1,22 +1,13 @@
 #include "storage/cold_read.h"
 
+#include <algorithm>
+
 #include "storage/batch_scanner.h"
 #include "storage/file_names.h"
 #include "storage/index_loader.h"
 
 namespace millrace::storage {
 namespace {
-
-std::string path_of(const SegmentSource& source) {
-  return segment_path(source.folder, source.segment.base, kLogSuffix);
-}
-
-Result<> open(io::Disk& disk, SegmentSource& source) {
-  if (source.file) return {};
-  MILLRACE_TRY_VALUE(file, disk.open(path_of(source), io::OpenMode::read));
-  source.file = std::move(file);
-  return {};
-}
 
 Result<Bytes> load_front(io::Disk& disk, const SegmentSource& source, IndexKind kind, IndexStamp front) {
   return load_index(disk, source.folder, source.segment, *source.file, kind, front);
@@ -46,13 +37,18 @@ Result<> collect(BatchScanner& scanner, const ReadRequest& request, ColdRead::Fo
   return {};
 }
 
-Result<std::optional<records::TimestampedOffset>> scan_for_time(BatchScanner& scanner,
-                                                                const TimeSearch& search) {
+using TimeAnswer = std::optional<records::TimestampedOffset>;
+
+Result<SharedBytes> read_checked(BatchScanner& scanner, const TimeSearch& search, size_t size) {
+  MILLRACE_TRY(scanner.check_crc());
+  return read_exactly(*search.source.file, scanner.position(), size);
+}
+
+Result<TimeAnswer> scan_for_time(BatchScanner& scanner, const TimeSearch& search) {
   for (; !scanner.at_end(); scanner.advance()) {
     MILLRACE_TRY_VALUE(header, scanner.header());
     if (header.max_timestamp() < search.timestamp || header.last_offset() < search.from) continue;
-    MILLRACE_TRY(scanner.check_crc());
-    MILLRACE_TRY_VALUE(bytes, read_exactly(*search.source.file, scanner.position(), header.size()));
+    MILLRACE_TRY_VALUE(bytes, read_checked(scanner, search, header.size()));
     const auto found =
         records::find_first_at_or_after(records::BatchView(bytes.view()), search.timestamp, search.from);
     if (!found) return fail(Errc::corrupt_file, "{}", found.error().message);
@@ -61,10 +57,68 @@ Result<std::optional<records::TimestampedOffset>> scan_for_time(BatchScanner& sc
   return std::nullopt;
 }
 
+Result<int64_t> largest_timestamp_in(records::BatchView batch, Offset from) {
+  int64_t largest = -1;
+  const Result<> read = records::for_each_record(batch, [&](const records::Record& record) {
+    if (record.offset >= from) largest = std::max(largest, record.timestamp);
+  });
+  if (!read) return fail(Errc::corrupt_file, "{}", read.error().message);
+  return largest;
+}
+
+Result<int64_t> scan_for_largest(BatchScanner& scanner, const TimeSearch& search) {
+  int64_t largest = -1;
+  for (; !scanner.at_end(); scanner.advance()) {
+    MILLRACE_TRY_VALUE(header, scanner.header());
+    if (header.base_offset() >= search.from) {
+      largest = std::max(largest, header.max_timestamp());
+    } else if (header.last_offset() >= search.from) {
+      MILLRACE_TRY_VALUE(bytes, read_checked(scanner, search, header.size()));
+      MILLRACE_TRY_VALUE(in_part, largest_timestamp_in(records::BatchView(bytes.view()), search.from));
+      largest = in_part;
+    }
+  }
+  return largest;
+}
+
+// Scans from the last indexed batch that ends at or before `offset`.
+template <typename T>
+Result<T> scan_from(Offset offset, const TimeSearch& search,
+                    Result<T> (*scan)(BatchScanner&, const TimeSearch&)) {
+  const SegmentSummary& segment = search.source.segment;
+  const uint32_t floor = floor_position(search.offsets.held(), offset - segment.base).value_or(0);
+  const SharedBytes window = SharedBytes::allocate(kScanWindow);
+  BatchScanner scanner(*search.source.file, window.span(),
+                       {.base = segment.base, .from = floor, .to = segment.size});
+  Result<T> found = scan(scanner, search);
+  if (!found) return scanner.locate(std::move(found.error()), search.source.path());
+  return found;
+}
+
+Result<TimeAnswer> find_time(const TimeSearch& search) {
+  const uint32_t before = last_offset_before(search.times.held(), search.timestamp).value_or(0);
+  return scan_from(std::max(search.from, search.source.segment.base + before), search, scan_for_time);
+}
+
 }  // namespace
 
+std::string SegmentSource::path() const { return segment_path(folder, segment.base, kLogSuffix); }
+
+Result<> SegmentSource::open(io::Disk& disk) {
+  if (file) return {};
+  MILLRACE_TRY_VALUE(opened, disk.open(path(), io::OpenMode::read));
+  file = std::move(opened);
+  return {};
+}
+
+Result<> SegmentSource::load(io::Disk& disk, IndexKind kind, IndexFile& index) const {
+  MILLRACE_TRY_VALUE(front, load_front(disk, *this, kind, index.front()));
+  index.restore(std::move(front));
+  return {};
+}
+
 Result<ColdRead::Found> ColdRead::run(io::Disk& disk) {
-  MILLRACE_TRY(open(disk, source));
+  MILLRACE_TRY(source.open(disk));
   const SegmentSummary& segment = source.segment;
   Found found{.file = source.file, .fetched = {SharedBytes(), request.from}};
   if (!floor) {
@@ -78,7 +132,7 @@ Result<ColdRead::Found> ColdRead::run(io::Disk& disk) {
                        {.base = segment.base, .from = *floor, .to = segment.size});
   if (Result<> collected = collect(scanner, request, found); !collected) {
     // The sound batches before the damage are served; the next read reports it.
-    if (!found.first_offset.valid()) return scanner.locate(std::move(collected.error()), path_of(source));
+    if (!found.first_offset.valid()) return scanner.locate(std::move(collected.error()), source.path());
     found.stopped_at_damage = true;
   }
   if (!found.first_offset.valid()) return found;
@@ -89,28 +143,21 @@ Result<ColdRead::Found> ColdRead::run(io::Disk& disk) {
     return found;
   }
   Result<SharedBytes> bytes = read_exactly(*source.file, found.position, size);
-  if (!bytes) return scanner.locate(std::move(bytes.error()), path_of(source));
+  if (!bytes) return scanner.locate(std::move(bytes.error()), source.path());
   found.fetched.batches = std::move(*bytes);
   return found;
 }
 
 Result<std::optional<records::TimestampedOffset>> TimeSearch::run(io::Disk& disk) {
-  MILLRACE_TRY(open(disk, source));
-  MILLRACE_TRY_VALUE(time_front, load_front(disk, source, IndexKind::times, times.front()));
-  times.restore(std::move(time_front));
-  uint32_t floor = 0;
-  if (const auto before = last_offset_before(times.held(), timestamp)) {
-    MILLRACE_TRY_VALUE(offset_front, load_front(disk, source, IndexKind::offsets, offsets.front()));
-    offsets.restore(std::move(offset_front));
-    floor = floor_position(offsets.held(), *before).value_or(0);
-  }
-
-  const SharedBytes window = SharedBytes::allocate(kScanWindow);
-  BatchScanner scanner(*source.file, window.span(),
-                       {.base = source.segment.base, .from = floor, .to = source.segment.size});
-  auto found = scan_for_time(scanner, *this);
-  if (!found) return scanner.locate(std::move(found.error()), path_of(source));
-  return found;
+  MILLRACE_TRY(source.open(disk));
+  MILLRACE_TRY(source.load(disk, IndexKind::times, times));
+  MILLRACE_TRY(source.load(disk, IndexKind::offsets, offsets));
+  MILLRACE_TRY_VALUE(found, find_time(*this));
+  if (found || !else_at_least) return found;
+  MILLRACE_TRY_VALUE(largest, scan_from(from, *this, scan_for_largest));
+  if (largest < *else_at_least) return std::nullopt;
+  timestamp = largest;
+  return find_time(*this);
 }
 
 }  // namespace millrace::storage

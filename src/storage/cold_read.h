@@ -6,6 +6,7 @@
 
 #include "base/result.h"
 #include "records/reader.h"
+#include "storage/index_loader.h"
 #include "storage/log_types.h"
 #include "storage/segment.h"
 
@@ -16,6 +17,11 @@ namespace millrace::storage {
 inline constexpr size_t kMemoryReadBytes = 16 << 10;
 
 struct SegmentSource {
+  std::string path() const;
+  Result<> open(io::Disk& disk);
+  // Makes one of the open segment's indexes whole in memory.
+  Result<> load(io::Disk& disk, IndexKind kind, IndexFile& index) const;
+
   std::string folder;
   SegmentSummary segment;
   std::shared_ptr<io::File> file;  // Null if it is not open.
@@ -48,6 +54,8 @@ struct TimeSearch {
   IndexFile times;
   int64_t timestamp = 0;
   Offset from;
+  // If no record from `from` on reaches `timestamp`: take the first with the largest, if it reaches this.
+  std::optional<int64_t> else_at_least;
 };
 
 }  // namespace millrace::storage

@@ -6,9 +6,19 @@ namespace millrace::storage {
 
 bool EpochHistory::begin(LeaderEpoch epoch, Offset start) {
   if (epoch <= latest()) return false;
-  while (!entries_.empty() && entries_.back().start >= start) entries_.pop_back();
+  forget_from(start);
   entries_.push_back({epoch, start});
   return true;
+}
+
+void EpochHistory::follow(LeaderEpoch epoch, Offset end) {
+  if (epoch == latest()) return;
+  forget_from(end);
+  begin(epoch, end);
+}
+
+void EpochHistory::forget_from(Offset log_end) {
+  while (!entries_.empty() && entries_.back().start >= log_end) entries_.pop_back();
 }
 
 std::vector<EpochHistory::Entry>::const_iterator EpochHistory::first_after(Offset offset) const {

@@ -14,7 +14,10 @@ class EpochHistory {
  public:
   // False, and no change, unless `epoch` is the newest.
   bool begin(LeaderEpoch epoch, Offset start);
+  // A batch of `epoch` is appended at `end`. It displaces an epoch without records, even a higher one.
+  void follow(LeaderEpoch epoch, Offset end);
   void forget_before(Offset log_start);
+  void forget_from(Offset log_end);
 
   LeaderEpoch latest() const { return entries_.empty() ? LeaderEpoch() : entries_.back().epoch; }
   Offset latest_start() const { return entries_.empty() ? Offset() : entries_.back().start; }

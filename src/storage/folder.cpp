@@ -6,6 +6,7 @@
 
 #include "base/crc32c.h"
 #include "io/files.h"
+#include "storage/cut.h"
 #include "storage/file_names.h"
 #include "storage/recovery.h"
 
@@ -59,6 +60,11 @@ Result<Opened> open_unsynced(io::Disk& disk, const LogSpec& spec, int64_t now_ms
   } else if (*id != spec.topic_id) {
     return fail(Errc::already_exists, "{} belongs to topic id {}, not {}; move the folder away", spec.folder,
                 id->to_string(), spec.topic_id.to_string());
+  }
+
+  if (cut_is_pending(disk, spec.folder)) {
+    MILLRACE_TRY_VALUE(log, recover_after_cut(disk, spec, now_ms));
+    return Opened{std::move(log)};
   }
 
   // Without a checkpoint, nothing shows that the creation was ever finished.

@@ -21,6 +21,13 @@ const uint8_t* last_entry(ByteView index, size_t entry_size, Predicate accepts) 
   return low == 0 ? nullptr : index.data() + (low - 1) * entry_size;
 }
 
+ByteView entries_below(ByteView index, size_t entry_size, size_t offset_field, int64_t offset) {
+  const uint8_t* last = last_entry(index, entry_size, [&](const uint8_t* entry) {
+    return load_big_endian<uint32_t>(entry + offset_field) < offset;
+  });
+  return last == nullptr ? ByteView() : ByteView(index.data(), last + entry_size);
+}
+
 }  // namespace
 
 IndexStamp IndexStamp::extended(ByteView more) const {
@@ -66,6 +73,14 @@ std::optional<uint32_t> last_offset_before(ByteView time_index, int64_t timestam
   });
   if (found == nullptr) return {};
   return load_big_endian<uint32_t>(found + 8);
+}
+
+ByteView offset_entries_below(ByteView offset_index, int64_t offset) {
+  return entries_below(offset_index, kOffsetEntrySize, 0, offset);
+}
+
+ByteView time_entries_below(ByteView time_index, int64_t offset) {
+  return entries_below(time_index, kTimeEntrySize, 8, offset);
 }
 
 }  // namespace millrace::storage

@@ -69,5 +69,8 @@ inline constexpr size_t kTimeEntrySize = 12;
 std::optional<uint32_t> floor_position(ByteView offset_index, int64_t offset, uint64_t position = UINT64_MAX);
 // An offset up to which every timestamp is below `timestamp`.
 std::optional<uint32_t> last_offset_before(ByteView time_index, int64_t timestamp);
+// The entries whose offsets are below `offset`.
+ByteView offset_entries_below(ByteView offset_index, int64_t offset);
+ByteView time_entries_below(ByteView time_index, int64_t offset);
 
 }  // namespace millrace::storage

@@ -33,13 +33,17 @@ Keeper::Keeper(LoopStorage& storage, LogContents& contents, const Landmarks& lan
       contents_(contents),
       pool_(pool),
       write_behind_(contents, storage.clock.now()),
+      start_mover_(storage.disk, contents, pool,
+                   [this] {
+                     checkpoint_wanted_ |= !running_ || running_->start != start_mover_.next();
+                     advance();
+                   }),
       release_pages_(std::make_shared<PageBudget::Release>([this, &landmarks](uint64_t position) {
         if (landmarks.reader_before(position, storage_.clock.now())) return false;
         write_behind_.release_up_to(position);
         advance();
         return true;
       })),
-      wanted_start_(contents.start_offset),
       synced_offset_(contents.end_offset()),
       settled_base_(contents.active().base),
       saved_epoch_(contents.epochs.latest()),
@@ -59,6 +63,12 @@ Keeper::~Keeper() {
 void Keeper::halt() {
   halted_ = true;
   if (!waiters_.empty()) answer(waiters_, log_is_gone());
+  start_mover_.abandon(log_is_gone().error());
+}
+
+void Keeper::resume() {
+  paused_ = false;
+  advance();
 }
 
 // An epoch that has records is found again by recovery.
@@ -89,11 +99,10 @@ void Keeper::sync_for_eviction() {
   advance();
 }
 
-void Keeper::delete_before(Offset start) {
-  if (running_ && running_->start_offset >= start) return;
-  wanted_start_ = std::max(wanted_start_, start);
-  checkpoint_wanted_ = true;
-  advance();
+io::Future<Result<>> Keeper::delete_before(Offset start) {
+  io::Future<Result<>> moved = start_mover_.wait_for(start);
+  start_mover_.move_to(start);
+  return moved;
 }
 
 void Keeper::tick() {
@@ -118,6 +127,12 @@ io::Future<Result<>> Keeper::save_for_close() {
   return wait_for_next_job();
 }
 
+io::Future<Result<>> Keeper::save_for_cut() {
+  if (!has_work_ahead()) return ready(Result<>());
+  checkpoint_wanted_ = true;
+  return wait_for_next_job();
+}
+
 bool Keeper::job_due() const {
   const Segment& active = contents_.active();
   return sync_wanted_ || checkpoint_wanted_ || !deletions_.empty() || active.base != settled_base_ ||
@@ -125,8 +140,11 @@ bool Keeper::job_due() const {
 }
 
 void Keeper::advance() {
-  if (halted_) return;
-  if (contents_.failure) return answer(waiters_, fail(*contents_.failure));
+  if (halted_ || paused_) return;
+  if (contents_.failure) {
+    start_mover_.abandon(*contents_.failure);
+    return answer(waiters_, fail(*contents_.failure));
+  }
   const Offset covered = running_ ? running_->synced_offset.value_or(synced_offset_) : synced_offset_;
   if (!unsynced_since_ && covered < contents_.end_offset()) unsynced_since_ = storage_.clock.now();
   if (contents_.end_position() - saved_position_ >= kCheckpointBytes) checkpoint_wanted_ = true;
@@ -182,12 +200,14 @@ void Keeper::plan_segments(DiskJob& job, bool sync, bool checkpoint) {
 }
 
 void Keeper::plan_checkpoint(DiskJob& job, Goal& goal) {
-  job.checkpoint = encode_checkpoint(contents_, wanted_start_);
+  goal.start = start_mover_.next();
+  const LogStart& start = goal.start ? *goal.start : contents_.start;
+  job.checkpoint = encode_checkpoint(contents_, start);
   for (const auto& segment : contents_.segments) {
-    if (segment->empty() || segment->end > wanted_start_) break;
+    if (segment->empty() || segment->end > start.offset) break;
     job.expired.push_back(segment->base);
   }
-  goal.start_offset = wanted_start_;
+  goal.high_watermark = std::min(contents_.high_watermark, contents_.end_offset());
   goal.epoch = contents_.epochs.latest();
   contents_.unsaved = false;
   saved_position_ = contents_.end_position();
@@ -210,10 +230,16 @@ void Keeper::finish_job(const DiskJob& job, const Result<>& outcome) {
   if (job.checkpoint_refused) {
     log::warn("{}; the checkpoint will be tried again", job.checkpoint_refused->message);
     contents_.unsaved = true;
-    if (contents_.closed || epoch_needs_checkpoint(saved_epoch_)) saved = fail(*job.checkpoint_refused);
-  } else if (goal.start_offset) {
+    if (contents_.closed || contents_.cutting || epoch_needs_checkpoint(saved_epoch_))
+      saved = fail(*job.checkpoint_refused);
+    if (goal.start) start_mover_.on_checkpoint(goal.start, fail(*job.checkpoint_refused));
+  } else if (job.checkpoint) {
     saved_epoch_ = goal.epoch;
-    drop_segments_before(*goal.start_offset);
+    contents_.saved_high_watermark = goal.high_watermark;
+    if (goal.start) {
+      move_start(*goal.start);
+      start_mover_.on_checkpoint(goal.start, {});
+    }
   }
   answer(goal.waiters, saved);
   if (goal.written_out_bytes > 0) {
@@ -238,18 +264,17 @@ void Keeper::note_settled(const DiskJob::SegmentWork& work) {
   SegmentCache::release_if_evicted(segment);
 }
 
-void Keeper::drop_segments_before(Offset start) {
-  if (start == contents_.start_offset) return;
+void Keeper::move_start(const LogStart& start) {
   auto& segments = contents_.segments;
   auto kept = segments.begin();
-  for (; *kept != segments.back() && (*kept)->end <= start; ++kept) {
+  for (; *kept != segments.back() && (*kept)->end <= start.offset; ++kept) {
     storage_.segments->forget(**kept);
     deletions_.push_back({(*kept)->base, std::move((*kept)->file)});
   }
   segments.erase(segments.begin(), kept);
-  contents_.start_offset = start;
-  contents_.epochs.forget_before(start);
-  log::info("{}: retention moved the start offset to {}", contents_.folder, start);
+  contents_.start = start;
+  contents_.epochs.forget_before(start.offset);
+  log::info("{}: the log now starts at offset {}", contents_.folder, start.offset);
 }
 
 }  // namespace millrace::storage

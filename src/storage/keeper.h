@@ -10,6 +10,7 @@
 #include "storage/loop_storage.h"
 #include "storage/page_budget.h"
 #include "storage/pool_work.h"
+#include "storage/start_mover.h"
 #include "storage/write_behind.h"
 
 namespace millrace::storage {
@@ -29,13 +30,18 @@ class Keeper final : public SegmentOwner {
   Offset synced_offset() const { return synced_offset_; }
 
   // Deletes the segments below `start`, once a checkpoint without them is durable.
-  void delete_before(Offset start);
+  io::Future<Result<>> delete_before(Offset start);
   // Syncs and checkpoints that are due by now.
   void tick();
-  bool has_work_ahead() const { return contents_.unsaved || running_.has_value(); }
+  bool has_work_ahead() const { return contents_.unsaved || running_.has_value() || start_mover_.busy(); }
 
   // Trims the active segment and writes the last checkpoint.
   io::Future<Result<>> save_for_close();
+  // Leaves a checkpoint that describes the whole log.
+  io::Future<Result<>> save_for_cut();
+  // No job starts in between. Only for a log that has been saved, and is not in use.
+  void pause() { paused_ = true; }
+  void resume();
   // Starts no more jobs, and answers those who wait for one.
   void halt();
 
@@ -45,7 +51,8 @@ class Keeper final : public SegmentOwner {
   // What the running job will have achieved.
   struct Goal {
     std::optional<Offset> synced_offset;
-    std::optional<Offset> start_offset;  // With a checkpoint.
+    std::shared_ptr<const LogStart> start;  // If its checkpoint moves the start.
+    Offset high_watermark;
     LeaderEpoch epoch;
     uint64_t written_out_bytes = 0;
     Waiters waiters;
@@ -59,12 +66,13 @@ class Keeper final : public SegmentOwner {
   void plan_checkpoint(DiskJob& job, Goal& goal);
   void finish_job(const DiskJob& job, const Result<>& outcome);
   void note_settled(const DiskJob::SegmentWork& work);
-  void drop_segments_before(Offset start);
+  void move_start(const LogStart& start);
 
   LoopStorage& storage_;
   LogContents& contents_;
   PoolWork& pool_;
   WriteBehind write_behind_;
+  StartMover start_mover_;
   std::shared_ptr<PageBudget::Release> release_pages_;
 
   std::optional<Goal> running_;
@@ -73,7 +81,7 @@ class Keeper final : public SegmentOwner {
   bool checkpoint_wanted_ = false;
   bool indexes_stalled_ = false;  // The disk is full: they wait for the next checkpoint.
   bool halted_ = false;
-  Offset wanted_start_;
+  bool paused_ = false;
   std::vector<DiskJob::Range> deletions_;
 
   Offset synced_offset_;

@@ -41,6 +41,10 @@ class Log {
   // Writes and publishes all that is staged, or none of it. The log survives a full disk and a file
   // that would not open; after any other error failure() is set.
   Result<> write_staged();
+  // Writes whole batches of the leader's, whose CRCs were checked, as they are; nothing may be staged.
+  // Errc::corrupt_batch, and nothing is stored, unless offsets go on from the end and epochs do not fall.
+  // A log that holds no batch also takes the batch that its end lies inside.
+  Result<> append_replicated(SharedBytes batches);
 
   // Makes all that was written so far durable, and the current epoch. Callers share the work.
   io::Future<Result<>> sync();
@@ -63,6 +67,7 @@ class Log {
   // newest. It becomes durable with the next sync(), checkpoint or close().
   void begin_epoch(LeaderEpoch epoch);
   LeaderEpoch latest_epoch() const;
+  LeaderEpoch last_batch_epoch() const;       // -1 if the log starts where it ends.
   LeaderEpoch epoch_of(Offset offset) const;  // -1 if unknown.
   // The answer to OffsetForLeaderEpoch: the largest epoch up to `epoch`, and where it ends.
   EpochEnd end_of_epoch(LeaderEpoch epoch) const;
@@ -72,6 +77,22 @@ class Log {
   // epoch makes true, and at each retention check.
   void maintain(int64_t now_wall_ms, Offset high_watermark);
   bool needs_maintenance() const;
+
+  // The newest high watermark that a checkpoint saved, within the log. It may be behind.
+  Offset stored_high_watermark() const;
+
+  // Durably moves the start up to `start`, which may lie inside a batch but not past the end.
+  io::Future<Result<>> delete_before(Offset start);
+  // What restart_at() needs to begin another replica at start_offset().
+  Bytes state_at_start() const;
+
+  // These two are durable when their future is ready. Until then, nothing may be appended, read or
+  // maintained, and the accessors describe the log as it was. Nothing may be staged.
+  // Cuts off the batch that holds `end` and all after it. The start never moves down: if that batch holds
+  // the start too, the log ends there. After an error the log is unchanged, unless failure() is set.
+  io::Future<Result<>> truncate(Offset end);
+  // Empties the log, which then starts and ends at `start`. Errc::malformed for a damaged `state`.
+  io::Future<Result<>> restart_at(Offset start, Bytes state);
 
   // Each ends the log's service. Call one of them, once, and keep the log until the future is ready:
   // only then is the folder free for another log.

@@ -6,6 +6,17 @@
 
 namespace millrace::storage {
 
+LeaderEpoch LogContents::last_batch_epoch() const {
+  return start.offset == end_offset() ? LeaderEpoch() : epochs.epoch_of(end_offset() - 1);
+}
+
+bool LogContents::continues_with(records::BatchView batch) const {
+  const Offset end = end_offset();
+  if (batch.base_offset() == end) return true;
+  return start.offset == end && active().empty() && batch.base_offset().valid() &&
+         batch.base_offset() < end && batch.last_offset() >= end;
+}
+
 Segment& LogContents::segment_of(Offset offset) const {
   if (offset >= active().base) return active();
   return **std::partition_point(segments.begin(), segments.end() - 1,
@@ -36,6 +47,7 @@ Segment& LogContents::start_segment() {
 Result<> LogContents::serving() const {
   if (failure) return fail(*failure);
   if (closed) return fail(Errc::not_leader, "the log in {} is closed", folder);
+  if (cutting) return fail(Errc::not_leader, "the log in {} is being cut", folder);
   return {};
 }
 

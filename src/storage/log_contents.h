@@ -9,6 +9,7 @@
 #include "base/result.h"
 #include "storage/epoch_history.h"
 #include "storage/log_config.h"
+#include "storage/log_start.h"
 #include "storage/producer_states.h"
 #include "storage/segment.h"
 
@@ -22,6 +23,9 @@ struct LogContents {
   Offset end_offset() const { return active().end; }
   uint64_t end_position() const { return active().log_end_position(); }
   uint64_t size_bytes() const { return end_position() - segments.front()->log_position; }
+  LeaderEpoch last_batch_epoch() const;
+  // Whether `batch` can be the next. The first may begin below the start, if it holds that offset.
+  bool continues_with(records::BatchView batch) const;
 
   // The segment that holds `offset`, or the nearest one.
   Segment& segment_of(Offset offset) const;
@@ -38,13 +42,16 @@ struct LogContents {
 
   std::string folder;
   LogConfig config;
-  Offset start_offset = Offset(0);
+  LogStart start;                                  // In the first segment, or at its end if that is empty.
   std::vector<std::unique_ptr<Segment>> segments;  // Never empty; only the last may hold no batch.
   EpochHistory epochs;
   ProducerStates producers;
+  Offset high_watermark = Offset(0);  // The newest that was given.
+  Offset saved_high_watermark = Offset(0);
 
   bool unsaved = false;        // The checkpoint is out of date.
   bool names_unsynced = true;  // At first too: the last process may have died before it synced them.
+  bool cutting = false;
   bool closed = false;
   std::optional<Error> failure;
 };

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -8,12 +7,12 @@
 
 #include "base/result.h"
 #include "records/batch.h"
-#include "storage/field_reader.h"
 #include "storage/log_types.h"
+#include "storage/producer_history.h"
 
 namespace millrace::storage {
 
-// The last five batches of each idempotent producer. Staged changes lie beside the published state,
+// The newest batches of each idempotent producer. Staged changes lie beside the published state,
 // which alone is saved, until commit() or roll_back().
 class ProducerStates {
  public:
@@ -28,31 +27,13 @@ class ProducerStates {
   bool expire(int64_t now_ms, int64_t expiry_ms);
   void release_buffers();
 
-  void encode(Bytes& out) const;
-  void decode(FieldReader& in);
+  ProducerSnapshot snapshot() const;
+  // Replaces all; nothing may be staged.
+  void restore(const ProducerSnapshot& snapshot);
 
  private:
-  static constexpr size_t kRemembered = 5;
-
-  struct Batch {
-    int32_t first_sequence = 0;
-    int32_t last_sequence = 0;
-    Offset base_offset;
-    Offset last_offset;
-    int64_t max_timestamp = 0;
-  };
-
-  struct State {
-    int16_t epoch = -1;
-    uint8_t count = 0;
-    std::array<Batch, kRemembered> batches;  // Oldest first.
-
-    void add(records::BatchView batch);
-  };
-
   struct Producer {
-    State published;
-    int64_t last_append_ms = 0;
+    ProducerHistory published;
     std::optional<size_t> staged_index;
   };
 
@@ -60,7 +41,7 @@ class ProducerStates {
 
   struct Change {
     Producers::iterator producer;
-    State state;
+    ProducerHistory history;
   };
 
   Producers producers_;

@@ -42,9 +42,9 @@ std::optional<io::Payload> cached_payload(const Segment& segment, uint64_t posit
 
 Result<> Reader::check_range(Offset from) const {
   MILLRACE_TRY(contents_.serving());
-  if (from >= contents_.start_offset && from <= contents_.end_offset()) return {};
+  if (from >= contents_.start.offset && from <= contents_.end_offset()) return {};
   return fail(Errc::offset_out_of_range, "offset {} is outside the log, which runs from {} to {}", from,
-              contents_.start_offset, contents_.end_offset());
+              contents_.start.offset, contents_.end_offset());
 }
 
 bool Reader::finds_nothing(const ReadRequest& request) const {
@@ -140,43 +140,73 @@ uint64_t Reader::estimate_position(Offset offset) const {
 }
 
 uint64_t Reader::bytes_between(Offset from, Offset limit) const {
-  from = std::max(from, contents_.start_offset);
+  from = std::max(from, contents_.start.offset);
   if (from >= std::min(limit, contents_.end_offset())) return 0;
   const uint64_t begin = estimate_position(from);
   return std::max(estimate_position(limit), begin + 1) - begin;
 }
 
-io::Future<Result<std::optional<TimedOffset>>> Reader::offset_for_time(int64_t timestamp, Offset limit) {
-  using Answer = std::optional<TimedOffset>;
-  if (Result<> serving = contents_.serving(); !serving) return ready<Answer>(fail(serving.error()));
-  const auto found = std::find_if(
-      contents_.segments.begin(), contents_.segments.end(),
-      [&](const auto& segment) { return !segment->empty() && segment->max_timestamp >= timestamp; });
-  if (found == contents_.segments.end() || (*found)->base >= limit) return ready<Answer>(std::nullopt);
+TimeSearch Reader::search_in(const Segment& segment, int64_t timestamp) const {
+  return {{contents_.folder, segment, segment.file},
+          segment.offsets,
+          segment.times,
+          timestamp,
+          contents_.start.offset,
+          std::nullopt};
+}
 
-  const Segment& segment = **found;
-  TimeSearch job{{contents_.folder, segment, segment.file},
-                 segment.offsets,
-                 segment.times,
-                 timestamp,
-                 contents_.start_offset};
-  return pool_.run([job = std::move(job), &disk = storage_.disk]() mutable { return job.run(disk); },
-                   [this, limit, base = segment.base](
-                       Result<std::optional<records::TimestampedOffset>> record) -> Result<Answer> {
-                     // Clients retry on this error.
-                     if (contents_.find(base) == nullptr)
-                       return fail(Errc::not_leader, "retention overtook the search");
-                     if (!record) return fail(std::move(record.error()));
-                     if (!*record || (*record)->offset >= limit) return std::nullopt;
-                     return TimedOffset{(*record)->offset, (*record)->timestamp,
-                                        contents_.epochs.epoch_of((*record)->offset)};
-                   });
+void Reader::add_later_search(std::vector<TimeSearch>& searches, int64_t timestamp) const {
+  const auto found = std::find_if(
+      contents_.segments.begin() + 1, contents_.segments.end(),
+      [&](const auto& segment) { return !segment->empty() && segment->max_timestamp >= timestamp; });
+  if (found != contents_.segments.end()) searches.push_back(search_in(**found, timestamp));
+}
+
+// What the first segment says of its timestamps may be true only of records below the start.
+io::Future<Result<std::optional<TimedOffset>>> Reader::offset_for_time(int64_t timestamp, Offset limit) {
+  const Segment& first = *contents_.segments.front();
+  std::vector<TimeSearch> searches;
+  if (!first.empty() && first.max_timestamp >= timestamp) searches.push_back(search_in(first, timestamp));
+  add_later_search(searches, timestamp);
+  return run(std::move(searches), limit);
 }
 
 io::Future<Result<std::optional<TimedOffset>>> Reader::offset_of_max_timestamp(Offset limit) {
-  int64_t largest = 0;
-  for (const auto& segment : contents_.segments) largest = std::max(largest, segment->max_timestamp);
-  return offset_for_time(largest, limit);
+  int64_t later = 0;
+  for (const auto& segment : std::span(contents_.segments).subspan(1))
+    later = std::max(later, segment->max_timestamp);
+  const Segment& first = *contents_.segments.front();
+  std::vector<TimeSearch> searches;
+  if (first.max_timestamp >= later)
+    searches.emplace_back(search_in(first, first.max_timestamp)).else_at_least = later;
+  add_later_search(searches, later);
+  return run(std::move(searches), limit);
+}
+
+io::Future<Result<std::optional<TimedOffset>>> Reader::run(std::vector<TimeSearch> searches, Offset limit) {
+  using Answer = std::optional<TimedOffset>;
+  using Record = Result<std::optional<records::TimestampedOffset>>;
+  if (Result<> serving = contents_.serving(); !serving) return ready<Answer>(fail(serving.error()));
+  std::erase_if(searches, [&](const TimeSearch& search) { return search.source.segment.base >= limit; });
+  if (searches.empty()) return ready<Answer>(std::nullopt);
+
+  return pool_.run(
+      [searches = std::move(searches), &disk = storage_.disk]() mutable -> Record {
+        for (TimeSearch& search : searches) {
+          if (Record record = search.run(disk); !record || *record) return record;
+        }
+        return std::nullopt;
+      },
+      [this, limit, start = contents_.start.offset](Record record) -> Result<Answer> {
+        const bool stands = record && (!*record || (*record)->offset >= contents_.start.offset);
+        // Clients retry on this error.
+        if (!stands && start != contents_.start.offset)
+          return fail(Errc::not_leader, "a deletion overtook the search");
+        if (!record) return fail(std::move(record.error()));
+        if (!*record || (*record)->offset >= limit) return std::nullopt;
+        return TimedOffset{(*record)->offset, (*record)->timestamp,
+                           contents_.epochs.epoch_of((*record)->offset)};
+      });
 }
 
 }  // namespace millrace::storage

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "storage/cold_read.h"
 #include "storage/landmarks.h"
@@ -33,6 +34,11 @@ class Reader {
   std::optional<Boundary> find_end(const Segment& segment, Boundary start, const ReadRequest& request) const;
   uint64_t estimate_position(Offset offset) const;
   Result<Fetched> finish_read(Offset from, Offset base, Result<ColdRead::Found> found);
+  TimeSearch search_in(const Segment& segment, int64_t timestamp) const;
+  // Adds the first segment after the log's first that reaches `timestamp`.
+  void add_later_search(std::vector<TimeSearch>& searches, int64_t timestamp) const;
+  // The first answer that one of them has.
+  io::Future<Result<std::optional<TimedOffset>>> run(std::vector<TimeSearch> searches, Offset limit);
 
   LoopStorage& storage_;
   LogContents& contents_;

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "storage/batch_scanner.h"
 #include "storage/checkpoint.h"
+#include "storage/cut.h"
 #include "storage/file_names.h"
 #include "storage/index_loader.h"
 
@@ -30,7 +31,9 @@ class Recovery {
       if (base > last_saved) MILLRACE_TRY(continue_with(base));
     }
     MILLRACE_TRY(remove_strays(last_saved));
-    if (names_changed_) return disk_.sync_folder(contents_.folder);
+    // A start inside a segment leaves no stray to show that its checkpoint may not be durable yet.
+    const bool start_in_doubt = contents_.start.offset > contents_.segments.front()->base;
+    if (names_changed_ || start_in_doubt) return disk_.sync_folder(contents_.folder);
     return {};
   }
 
@@ -38,10 +41,10 @@ class Recovery {
   std::string log_path(Offset base) const { return segment_path(contents_.folder, base, kLogSuffix); }
 
   Result<> load_checkpoint() {
-    const Result<> loaded = read_checkpoint(disk_, contents_);
+    const Result<> loaded = read_checkpoint(disk_, checkpoint_path(contents_.folder), contents_);
     if (loaded || loaded.error().code != Errc::not_found) return loaded;
-    contents_.start_offset = bases_.empty() ? Offset(0) : bases_.front();
-    const Segment empty(contents_.start_offset, contents_.config.index_interval_bytes);
+    contents_.start.offset = bases_.empty() ? Offset(0) : bases_.front();
+    const Segment empty(contents_.start.offset, contents_.config.index_interval_bytes);
     contents_.segments.push_back(std::make_unique<Segment>(empty, IndexStamp(), IndexStamp()));
     return {};
   }
@@ -103,8 +106,10 @@ class Recovery {
     for (; !scanner.at_end(); scanner.advance()) {
       MILLRACE_TRY_VALUE(batch, scanner.header());
       MILLRACE_TRY(scanner.check_crc());
+      if (!contents_.continues_with(batch))
+        return fail(Errc::corrupt_file, "the batch's offset is out of order");
+      contents_.epochs.follow(batch.leader_epoch(), contents_.end_offset());
       contents_.active().add(batch, now_ms_);
-      contents_.epochs.begin(batch.leader_epoch(), batch.base_offset());
       contents_.producers.stage(batch);
       contents_.producers.commit(now_ms_);
     }
@@ -159,6 +164,12 @@ Result<StoredLog> recover(io::Disk& disk, const LogSpec& spec, std::span<const i
   contents->config = spec.config;
   MILLRACE_TRY(Recovery(disk, *contents, entries, now_ms).run());
   return contents;
+}
+
+Result<StoredLog> recover_after_cut(io::Disk& disk, const LogSpec& spec, int64_t now_ms) {
+  MILLRACE_TRY(finish_cut(disk, spec.folder));
+  MILLRACE_TRY_VALUE(entries, disk.list(spec.folder));
+  return recover(disk, spec, entries, now_ms);
 }
 
 }  // namespace millrace::storage

@@ -4,7 +4,7 @@ namespace millrace::storage {
 
 Offset retained_start(const LogContents& contents, int64_t now_ms, Offset high_watermark) {
   const LogConfig& config = contents.config;
-  Offset start = contents.start_offset;
+  Offset start = contents.start.offset;
   if (!config.deletes) return start;
   for (const auto& segment : contents.segments) {
     if (segment->empty() || segment->end > high_watermark) break;

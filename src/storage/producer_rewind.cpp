@@ -1,0 +1,90 @@
+#include "storage/producer_rewind.h"
+
+#include <algorithm>
+
+#include "base/log.h"
+#include "storage/batch_scanner.h"
+
+namespace millrace::storage {
+namespace {
+
+constexpr uint32_t kStretchBytes = 256 << 10;
+// Only headers are wanted, so most of a large batch is never read.
+constexpr size_t kHeaderWindow = 16 << 10;
+
+}  // namespace
+
+ProducerRewind::ProducerRewind(const LogContents& contents, const LogStart& known, Offset offset)
+    : offset_(offset), producers_(contents.producers.snapshot()) {
+  for (auto& [id, history] : producers_) {
+    history.cut(offset);
+    if (history.lacks_older()) ++lacking_;
+  }
+  if (!needs_reading()) return;
+  known_ = known;
+  for (const auto& segment : contents.segments) {
+    if (segment->base >= offset) break;
+    if (segment->end > known.offset)
+      sources_.push_back({{contents.folder, *segment, segment->file}, segment->offsets});
+  }
+}
+
+Result<ProducerSnapshot> ProducerRewind::run(io::Disk& disk) {
+  if (const Result<> read = read_log(disk); !read) {
+    if (read.error().code != Errc::corrupt_file) return fail(read.error());
+    // Damage must not keep a log from getting rid of it.
+    log::warn("{}; {} producers lose their batches from before it", read.error().message, lacking_);
+  }
+  std::erase_if(producers_, [](const auto& entry) { return entry.second.empty(); });
+  return std::move(producers_);
+}
+
+Result<> ProducerRewind::read_log(io::Disk& disk) {
+  for (; !sources_.empty() && needs_reading(); sources_.pop_back()) {
+    MILLRACE_TRY(read_backwards(disk, sources_.back()));
+  }
+  fill_from(known_.producers);
+  return {};
+}
+
+Result<> ProducerRewind::read_backwards(io::Disk& disk, Source& source) {
+  MILLRACE_TRY(source.log.open(disk));
+  MILLRACE_TRY(source.log.load(disk, IndexKind::offsets, source.offsets));
+  const SegmentSummary& segment = source.log.segment;
+  const ByteView index = source.offsets.held();
+  uint32_t to = segment.size;
+  uint32_t from = floor_position(index, offset_ - segment.base).value_or(0);
+  while (true) {
+    MILLRACE_TRY_VALUE(reached, read_stretch(source.log, from, to));
+    if (from == 0 || reached <= known_.offset || !needs_reading()) return {};
+    to = from;
+    from = floor_position(index, INT64_MAX, to - std::min(to, kStretchBytes)).value_or(0);
+  }
+}
+
+Result<Offset> ProducerRewind::read_stretch(const SegmentSource& log, uint32_t from, uint32_t to) {
+  std::array<uint8_t, kHeaderWindow> window;
+  BatchScanner scanner(*log.file, window, {.base = log.segment.base, .from = from, .to = to});
+  ProducerSnapshot found;
+  Offset reached = offset_;
+  for (; !scanner.at_end(); scanner.advance()) {
+    const auto batch = scanner.header();
+    if (!batch) return scanner.locate(batch.error(), log.path());
+    reached = std::min(reached, batch->base_offset());
+    if (batch->last_offset() >= offset_) break;
+    if (batch->producer_id().valid()) found[batch->producer_id()].add(*batch);
+  }
+  fill_from(found);
+  return reached;
+}
+
+void ProducerRewind::fill_from(const ProducerSnapshot& older) {
+  for (const auto& [id, history] : older) {
+    const auto producer = producers_.find(id);
+    if (producer == producers_.end() || !producer->second.lacks_older()) continue;
+    producer->second.fill_from(history);
+    if (!producer->second.lacks_older()) --lacking_;
+  }
+}
+
+}  // namespace millrace::storage
