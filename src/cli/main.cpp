@@ -3,8 +3,45 @@
 #include <CLI/CLI.hpp>
 
 #include "base/log.h"
+#include "cli/metadata.h"
 #include "cli/serve.h"
 #include "config/reference_page.h"
+
+namespace {
+
+CLI::App* add_metadata_commands(CLI::App& app, millrace::cli::MetadataOptions& options) {
+  using Action = millrace::cli::MetadataOptions::Action;
+  CLI::App* metadata = app.add_subcommand("metadata", "Show, back up, restore or migrate the metadata");
+  metadata->require_subcommand(1);
+  const auto add = [&](const char* name, Action action, const char* help) {
+    CLI::App* command = metadata->add_subcommand(name, help);
+    command->callback([&options, action] { options.action = action; });
+    CLI::Option* zookeeper = command->add_option("--zookeeper", options.zookeeper, "As zookeeper.connect");
+    zookeeper->type_name("HOST:PORT[,...][/CHROOT]");
+    if (action == Action::restore || action == Action::migrate) {
+      zookeeper->required();
+    } else {
+      command->add_option("--from", options.from, "A data folder or a backup, instead of ZooKeeper")
+          ->type_name("PATH")
+          ->excludes(zookeeper);
+    }
+    return command;
+  };
+  add("dump", Action::dump, "Print brokers, topics, leaders and in-sync replicas as stored");
+  add("backup", Action::backup, "Copy the metadata to a file")
+      ->add_option("file", options.file, "The file to write")
+      ->required();
+  CLI::App* restore = add("restore", Action::restore, "Rebuild the metadata in a ZooKeeper that has lost it");
+  restore->add_option("source", options.sources, "Backups or brokers' data folders; the newest is used")
+      ->required();
+  restore->add_flag("--overwrite", options.overwrite, "Replace the metadata that ZooKeeper holds");
+  add("migrate", Action::migrate, "Make a stopped single node the first broker of a cluster")
+      ->add_option("folder", options.folder, "The node's log.dirs")
+      ->required();
+  return metadata;
+}
+
+}  // namespace
 
 int main(int argc, char** argv) {
   using namespace millrace;
@@ -22,6 +59,8 @@ int main(int argc, char** argv) {
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
   const CLI::App* settings = app.add_subcommand("settings", "List every setting, as Markdown");
+  cli::MetadataOptions metadata_options;
+  const CLI::App* metadata = add_metadata_commands(app, metadata_options);
 
   constexpr int kUsageError = 2;
   try {
@@ -35,6 +74,11 @@ int main(int argc, char** argv) {
 
   if (settings->parsed()) {
     fmt::print("{}", config::reference_page());
+  } else if (metadata->parsed()) {
+    if (const Result<> done = cli::run_metadata(metadata_options); !done) {
+      fmt::print(stderr, "millrace: {}\n", log::printable(done.error().message));
+      return 1;
+    }
   } else if (!serve->parsed()) {
     fmt::print(stderr, "{}", app.help());
     return kUsageError;

@@ -3,6 +3,7 @@
 #include <string_view>
 
 #include "io/files.h"
+#include "metadata/embedded/store.h"
 
 namespace millrace::metadata {
 namespace {
@@ -44,7 +45,7 @@ Result<> write_view_file(io::Disk& disk, const std::string& path, const ViewFile
 }
 
 Result<View> load_cache(io::Disk& disk, const std::string& data_folder, BrokerId node) {
-  if (disk.exists(data_folder + "/metadata/log")) {
+  if (is_single_node_folder(disk, data_folder)) {
     return fail(Errc::invalid_config,
                 "{} belongs to a single node: unset zookeeper.connect, or run `millrace metadata migrate` to "
                 "make it the first broker of a cluster",

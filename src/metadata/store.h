@@ -75,9 +75,6 @@ class Store {
   // What has been committed after `after`, or kDiverged. It holds this store's own writes, and all that
   // came before its claim; others' writes and claims may show late.
   virtual io::Future<Result<Tail>> tail(Position after) = 0;
-  io::Future<Result<Tail>> tail(LogIndex after) {
-    return tail(Position{after});
-  }  // TRANSITIONAL: use the above.
 
   // Ready once the tail may differ from the last one read because of another process, or reachable() may
   // have changed; a shared store also says so every second, in case a notice was lost.

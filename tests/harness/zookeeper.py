@@ -19,7 +19,7 @@ SETTINGS = {
     "maxClientCnxns": 0,
     "clientPortAddress": "127.0.0.1",
     "admin.enableServer": "false",
-    "4lw.commands.whitelist": "srvr",
+    "4lw.commands.whitelist": "srvr,mntr",
 }
 JVM_FLAGS = (*QUICK_START, "-Xmx256m", "-Dzookeeper.preAllocSize=1024")
 
@@ -87,14 +87,21 @@ class ZooKeeperServer:
             return None
         if not self.running:
             raise RuntimeError(f"ZooKeeper {self.number} exited:\n{self.log_path.read_text()[-4000:]}")
+        return self._ask("srvr", "Mode: ")
+
+    def ephemeral_count(self) -> int | None:
+        count = self._ask("mntr", "zk_ephemerals_count\t")
+        return None if count is None else int(count)
+
+    def _ask(self, command: str, label: str) -> str | None:
         try:
             with socket.create_connection(("127.0.0.1", self.port), timeout=2) as connection:
-                connection.sendall(b"srvr")
+                connection.sendall(command.encode())
                 with connection.makefile() as reply:
                     lines = reply.read().splitlines()
         except OSError:
             return None
-        return next((line.removeprefix("Mode: ") for line in lines if line.startswith("Mode: ")), None)
+        return next((line.removeprefix(label) for line in lines if line.startswith(label)), None)
 
 
 class ZooKeeper:

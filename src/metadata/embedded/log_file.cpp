@@ -35,6 +35,16 @@ Result<LogFile> LogFile::open(io::Disk& disk, const std::string& data_folder, Br
   return log;
 }
 
+Result<LogContents> LogFile::inspect(io::Disk& disk, const std::string& data_folder) {
+  LogFile log(disk, data_folder, BrokerId());
+  // First, since a running node may append in between.
+  const LogIndex synced = log.noted_as_synced();
+  MILLRACE_TRY_VALUE(contents, log.read());
+  log.last_ = *contents.last();
+  MILLRACE_TRY(log.check_nothing_lost(synced));
+  return std::move(contents);
+}
+
 Result<> LogFile::check_never_used() {
   MILLRACE_TRY_VALUE(entries, disk_.list(data_folder_));
   for (const io::FolderEntry& entry : entries) {
@@ -46,19 +56,22 @@ Result<> LogFile::check_never_used() {
           data_folder_, entry.name, path_);
     }
   }
-  return check_nothing_lost();
+  return check_nothing_lost(noted_as_synced());
+}
+
+LogIndex LogFile::noted_as_synced() {
+  const auto note = io::read_sealed_file(disk_, synced_path_, kSyncedKind, kSyncedVersion);
+  if (!note || note->body.size() != sizeof(int64_t)) return {};
+  return LogIndex(load_big_endian<int64_t>(note->body.data()));
 }
 
 // The log alone cannot tell a torn append from damage to a last entry that was acknowledged.
-Result<> LogFile::check_nothing_lost() {
-  const auto synced = io::read_sealed_file(disk_, synced_path_, kSyncedKind, kSyncedVersion);
-  if (!synced || synced->body.size() != sizeof(int64_t)) return {};
-  const LogIndex index(load_big_endian<int64_t>(synced->body.data()));
-  if (index <= last_.index) return {};
+Result<> LogFile::check_nothing_lost(LogIndex synced) {
+  if (synced <= last_.index) return {};
   return fail(Errc::corrupt_file,
               "{} has lost entries {} to {}, which were committed: restore it from a backup, or remove {} to "
               "start without them",
-              path_, last_.index + 1, index, synced_path_);
+              path_, last_.index + 1, synced, synced_path_);
 }
 
 Result<LogContents> LogFile::read() {
@@ -81,7 +94,7 @@ Result<> LogFile::recover() {
   last_ = *contents.last();
   claim_ = {last_.epoch, node_};
   size_ = contents.intact_bytes;
-  MILLRACE_TRY(check_nothing_lost());
+  MILLRACE_TRY(check_nothing_lost(noted_as_synced()));
 
   MILLRACE_TRY_VALUE(file, disk_.open(path_, io::OpenMode::write));
   MILLRACE_TRY_VALUE(size, file->size());
@@ -96,19 +109,21 @@ Result<> LogFile::recover() {
   return disk_.sync_folder(data_folder_);
 }
 
-Result<Tail> LogFile::tail(LogIndex after) {
+Result<Tail> LogFile::tail(Position after) {
   if (failure_) return fail(*failure_);
-  if (after > last_.index) {
-    return fail(Errc::offset_out_of_range, "{} ends at entry {}, before entry {}", path_, last_.index, after);
-  }
   Tail tail{.snapshot = {}, .entries = {}, .claim = claim_, .claimant_present = claimant_present_};
-  if (after == last_.index) return tail;
+  if (after == last_.position()) return tail;
+  if (after.index > last_.index) {
+    return fail(kDiverged, "{} ends at entry {}, before entry {}", path_, last_.index, after.index);
+  }
   MILLRACE_TRY_VALUE(contents, read());
   if (contents.intact_bytes != size_) return fail(Errc::corrupt_file, "{} was changed while in use", path_);
-  if (contents.snapshot && contents.snapshot->index > after) tail.snapshot = std::move(contents.snapshot);
+  if (contents.snapshot && contents.snapshot->index > after.index)
+    tail.snapshot = std::move(contents.snapshot);
   tail.entries = std::move(contents.entries);
-  std::erase_if(tail.entries, [&](const Entry& entry) { return entry.index <= after; });
-  return tail;
+  std::erase_if(tail.entries, [&](const Entry& entry) { return entry.index <= after.index; });
+  if (tail.snapshot || (!tail.entries.empty() && follows(after, tail.entries.front()))) return tail;
+  return fail(kDiverged, "{} does not hold entry {} as it was applied", path_, after.index);
 }
 
 Result<ControllerEpoch> LogFile::claim(BrokerId controller, ControllerEpoch seen) {
@@ -130,7 +145,7 @@ Result<> LogFile::check_writable(ControllerEpoch epoch) const {
 Result<> LogFile::append(Entry entry) {
   MILLRACE_TRY(check_writable(entry.epoch));
   if (entry == last_) return {};
-  if (entry.index != last_.index + 1) {
+  if (!follows(last_.position(), entry)) {
     return fail(Errc::invalid_request, "Metadata entry {} cannot follow entry {}.", entry.index, last_.index);
   }
   MILLRACE_TRY(file_ ? extend(entry) : create(entry));
@@ -168,7 +183,11 @@ Result<> LogFile::save_snapshot(const Snapshot& snapshot) {
     return fail(Errc::invalid_request, "There is no metadata entry {} to take a snapshot at.",
                 snapshot.index);
   }
-  MILLRACE_TRY_VALUE(later, tail(snapshot.index));
+  const auto tail_after = tail(snapshot.position());
+  if (!tail_after && tail_after.error().code == kDiverged) {
+    return fail(Errc::invalid_request, "The snapshot is not of metadata entry {}.", snapshot.index);
+  }
+  MILLRACE_TRY_VALUE(later, tail_after);
   if (later.snapshot) return {};  // A newer one is stored.
   Bytes contents = log_header(node_);
   append_frame(contents, FrameKind::snapshot, snapshot);

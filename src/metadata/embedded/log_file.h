@@ -14,8 +14,10 @@ namespace millrace::metadata::embedded {
 class LogFile {
  public:
   static Result<LogFile> open(io::Disk& disk, const std::string& data_folder, BrokerId node);
+  // With the checks of open(), but read-only.
+  static Result<LogContents> inspect(io::Disk& disk, const std::string& data_folder);
 
-  Result<Tail> tail(LogIndex after);
+  Result<Tail> tail(Position after);
   Result<ControllerEpoch> claim(BrokerId controller, ControllerEpoch seen);
   void release() { claimant_present_ = false; }
   Result<> append(Entry entry);
@@ -26,7 +28,8 @@ class LogFile {
 
   Result<> recover();
   Result<> check_never_used();
-  Result<> check_nothing_lost();
+  Result<> check_nothing_lost(LogIndex synced);
+  LogIndex noted_as_synced();
   Result<LogContents> read();
 
   Result<> check_writable(ControllerEpoch epoch) const;

@@ -3,8 +3,8 @@
 #include <deque>
 #include <utility>
 
-#include "metadata/cache.h"
 #include "metadata/embedded/log_file.h"
+#include "metadata/image_builder.h"
 
 namespace millrace::metadata {
 namespace {
@@ -51,7 +51,7 @@ class EmbeddedStore final : public Store {
       : calls_(std::make_shared<CallQueue>(pool, std::move(file))) {}
 
   io::Future<Result<Tail>> tail(Position after) override {
-    return calls_->run([=](LogFile& file) { return file.tail(after.index); });
+    return calls_->run([=](LogFile& file) { return file.tail(after); });
   }
 
   // No other process writes here.
@@ -92,6 +92,24 @@ Result<std::unique_ptr<Store>> open_embedded_store(io::Disk& disk, io::Executor&
   }
   MILLRACE_TRY_VALUE(file, LogFile::open(disk, data_folder, node));
   return std::make_unique<EmbeddedStore>(pool, std::move(file));
+}
+
+bool is_single_node_folder(io::Disk& disk, const std::string& data_folder) {
+  return disk.exists(data_folder + "/metadata/log");
+}
+
+Result<ViewFile> read_embedded_store(io::Disk& disk, const std::string& data_folder) {
+  MILLRACE_TRY_VALUE(log, LogFile::inspect(disk, data_folder));
+  View view{log.last()->position(), log.last()->epoch};
+  MILLRACE_TRY_VALUE(image, replay(Image(), {std::move(log.snapshot), std::move(log.entries)}));
+  view.image = std::make_shared<const Image>(std::move(image));
+  return ViewFile{log.node, std::move(view)};
+}
+
+Result<> retire_embedded_store(io::Disk& disk, const std::string& data_folder) {
+  const std::string folder = data_folder + "/metadata";
+  MILLRACE_TRY(disk.rename(folder + "/log", folder + "/log.migrated"));
+  return disk.sync_folder(folder);
 }
 
 }  // namespace millrace::metadata

@@ -37,7 +37,7 @@ class EmbeddedRig final : public StoreRig {
   void run_until(const std::function<bool()>& condition) override {
     ASSERT_TRUE(world_.run_until(condition));
   }
-  void obscure_next_append() override { fail_once(world_.disk(), Operation::sync, Errc::io_failure); }
+  void obscure_next_write() override { fail_once(world_.disk(), Operation::sync, Errc::io_failure); }
 
  private:
   sim::SimWorld world_;
@@ -63,6 +63,7 @@ struct Node {
     epoch = opened.claim(kNode, tail.claim.epoch).value();
     if (tail.snapshot) tail.entries.insert(tail.entries.begin(), *tail.snapshot);
     count = tail.entries.empty() ? 0 : tail.entries.back().index.value + 1;
+    last = tail.entries.empty() ? Position() : tail.entries.back().position();
     text.clear();
     for (const Entry& entry : tail.entries) text += as_text(entry.records);
     file.emplace(std::move(opened));
@@ -70,12 +71,16 @@ struct Node {
   }
 
   Result<> append() {
-    MILLRACE_TRY(file->append({LogIndex(count), epoch, to_bytes(as_bytes(text_of(count)))}));
+    const Entry entry = next_entry(last, epoch, to_bytes(as_bytes(text_of(count))));
+    MILLRACE_TRY(file->append(entry));
+    last = entry.position();
     text += text_of(count++);
     return {};
   }
 
-  Result<> snapshot() { return file->save_snapshot({LogIndex(count - 1), epoch, to_bytes(as_bytes(text))}); }
+  Result<> snapshot() {
+    return file->save_snapshot({last.index, epoch, to_bytes(as_bytes(text)), last.chain});
+  }
   Bytes stored() { return io::read_file(disk, kLog).value(); }
   void store(ByteView bytes) { io::replace_file(disk, kLog, bytes).value(); }
 
@@ -83,6 +88,7 @@ struct Node {
   sim::SimDisk& disk = world.disk();
   std::optional<LogFile> file;
   ControllerEpoch epoch;
+  Position last;
   int64_t count = 0;
   std::string text;
 };
