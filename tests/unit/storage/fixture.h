@@ -39,6 +39,18 @@ inline SharedBytes make_batch(const BatchSpec& spec = {}) {
   return builder.build();
 }
 
+// Stamps the batches to follow each other from `base` on, and gives them as a leader would send them.
+inline SharedBytes as_sent(const std::vector<SharedBytes>& batches, Offset base, LeaderEpoch epoch) {
+  Bytes all;
+  for (const SharedBytes& batch : batches) {
+    records::stamp_base_offset(batch.span(), base);
+    records::stamp_leader_epoch(batch.span(), epoch);
+    base = records::BatchView(batch.view()).next_offset();
+    all.insert(all.end(), batch.view().begin(), batch.view().end());
+  }
+  return SharedBytes::copy_of(all);
+}
+
 inline Bytes bytes_of(const io::Payload& payload) {
   const auto* range = std::get_if<io::FileRange>(&payload);
   if (range == nullptr) return to_bytes(std::get<SharedBytes>(payload).view());
