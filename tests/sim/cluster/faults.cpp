@@ -9,7 +9,9 @@ io::Task<> Nemesis::keep_down(int32_t victim) {
   const auto entry = kept_down_.insert(victim);
   co_await io::sleep(draw_duration());
   kept_down_.erase(entry);
-  if (!kept_down_.contains(victim)) restart(cluster_, victim);
+  if (kept_down_.contains(victim)) co_return;
+  restart(cluster_, victim);
+  aim_at(victim);
 }
 
 io::Task<> Nemesis::kill(int32_t victim) {
@@ -137,6 +139,18 @@ io::Task<> Nemesis::delay_one_api(int32_t victim) {
       links.emplace_back(outward ? victim : other, outward ? other : victim);
   }
   return hold(std::move(links), api);
+}
+
+// One follower misses the leader's last writes, so the logs differ when the leader goes.
+io::Task<> Nemesis::fail_over_unevenly(int32_t victim) {
+  const metadata::Partition state = cluster_.state(kLastingTopic, dice_.between(0, plan_.partitions - 1));
+  const int32_t leader = state.leader.valid() ? state.leader.value : victim;
+  const int32_t follower = dice_.one_of(state.replicas).value;
+  if (follower != leader) tasks_.spawn(hold({{leader, follower}}, ApiKey::fetch));
+  workload_.excite();
+  co_await io::sleep(dice_.up_to(12 * plan_.latency));
+  co_await (this->*dice_.one_of({&Nemesis::kill, &Nemesis::cut_power, &Nemesis::isolate, &Nemesis::pause}))(
+      leader);
 }
 
 io::Task<> Nemesis::reset_connections(int32_t victim) {

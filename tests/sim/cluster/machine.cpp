@@ -90,7 +90,8 @@ io::Task<> Machine::live(Life& life) {
 }
 
 io::Task<> Machine::exit_on_failure(Life& life) {
-  exit_error_ = co_await life.broker.failure();
+  Error error = co_await life.broker.failure();
+  if (!life.stopping) exit_error_ = std::move(error);
   life.ask_to_stop();
 }
 

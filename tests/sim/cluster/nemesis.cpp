@@ -48,7 +48,8 @@ void Nemesis::draw_mix() {
                                              {&Nemesis::stop_zookeeper, 1},
                                              {&Nemesis::cut_zookeeper, 2},
                                              {&Nemesis::break_zookeeper_writes, 2},
-                                             {&Nemesis::expire_session, 1}};
+                                             {&Nemesis::expire_session, 1},
+                                             {&Nemesis::fail_over_unevenly, 5}};
   while (mix_.size() < 8) {
     for (const auto& [fault, weight] : kinds) {
       if (dice_.one_in(3)) mix_.insert(mix_.end(), static_cast<size_t>(weight), fault);
@@ -59,7 +60,7 @@ void Nemesis::draw_mix() {
 }
 
 io::Task<> Nemesis::strike_at_random() {
-  const io::Duration pace = plan_.chaos / dice_.one_of({3, 6, 10});
+  const io::Duration pace = plan_.chaos / dice_.one_of({3, 6, 10, 25});
   while (true) {
     co_await io::sleep(dice_.up_to(pace));
     tasks_.spawn(strike(draw_victim(), dice_.up_to(8 * plan_.latency)));
@@ -96,7 +97,7 @@ void Nemesis::on_request(const SimNetwork::Link& link) {
   }
 }
 
-// Called within a broker, so the rest happens on the world's loop.
+// It may be called within a broker, so the rest happens on the world's loop.
 void Nemesis::aim_at(int32_t victim) {
   cluster_.world().loop().post([this, victim, alive = std::weak_ptr(alive_)] {
     if (alive.expired()) return;

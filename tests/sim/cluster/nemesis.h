@@ -45,6 +45,7 @@ class Nemesis {
   io::Task<> isolate(int32_t victim);
   io::Task<> cut_link(int32_t victim);
   io::Task<> delay_one_api(int32_t victim);
+  io::Task<> fail_over_unevenly(int32_t victim);
   io::Task<> reset_connections(int32_t victim);
   io::Task<> hold(std::vector<std::pair<int32_t, int32_t>> links, std::optional<protocol::ApiKey> api = {});
   io::Task<> stop_zookeeper(int32_t victim);

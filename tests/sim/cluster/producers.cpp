@@ -24,14 +24,16 @@ Write draw_write(Workload& workload, BatchSpec& spec) {
   return {spec.tag, make_batch(spec, workload.cluster.world().wall_ms())};
 }
 
-// Sends, all at once, those that have not been acknowledged. Returns whether all now are.
+// Pipelines those that have not been acknowledged. Returns whether all now are.
 io::Task<bool> send(Workload& workload, Route& route, std::deque<Write>& writes, int16_t acks) {
   client::Connection* connection = co_await route.client.connect(route.leader);
   if (connection == nullptr) co_return false;
+  const bool spread = workload.dice.one_in(2);
   const io::Duration timeout = route.client.timeout();
   std::vector<std::pair<Write*, io::Task<Result<client::Reply<protocol::ProduceResponse>>>>> in_flight;
   for (Write& write : writes) {
     if (write.acknowledged) continue;
+    if (spread && !in_flight.empty()) co_await io::sleep(workload.dice.up_to(2 * workload.plan.latency));
     workload.history.on_sent(write.tag);
     const auto request = produce_request(route.partition, write.batch, acks, timeout * 3 / 4);
     if (acks == 0) {
