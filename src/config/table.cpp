@@ -151,7 +151,9 @@ std::vector<Setting> request_rows() {
   return {
       broker("num.partitions", int32(1), "1", "Partitions of a new topic that names no count.",
              store<&B::num_partitions>),
-      broker("default.replication.factor", int16(1), "1", "Replicas of a new topic that names no count. Unless it is set, as many as there are brokers, up to 3.",
+      broker("default.replication.factor", int16(1), "1",
+             "Replicas of a new topic that names no count. Unless it is set, as many as there are brokers, "
+             "up to 3.",
              store<&B::default_replication_factor>),
       broker("auto.create.topics.enable", boolean(), "true",
              "Whether a client may create a topic by asking about it.", store<&B::auto_create_topics_enable>),
@@ -225,7 +227,8 @@ std::vector<Setting> cluster_rows() {
       broker("auto.leader.rebalance.enable", boolean(), "true",
              "Whether leadership moves back to each partition's first replica once that is in sync.",
              store<&B::auto_leader_rebalance_enable>),
-      broker("leader.imbalance.check.interval.seconds", int32(1), "300", "How often that is done.",
+      broker("leader.imbalance.check.interval.seconds", int32(1), "300",
+             "How often leadership moves back to first replicas.",
              store<&B::leader_imbalance_check_interval_seconds>),
       broker("inter.broker.listener.name", text(), kNone,
              "The listener on which brokers reach each other; it must have the same name on all. Without "
@@ -292,7 +295,8 @@ std::vector<Setting> served_topic_rows() {
             "How far a producer's timestamp may be ahead of the broker's clock.",
             store<&T::message_timestamp_after_max_ms>),
       topic("min.insync.replicas", {{"min.insync.replicas"}}, int32(1), "1",
-            "The fewest in-sync replicas with which a write with acks=all is accepted. Unless it is set, 2 for a topic with several replicas.",
+            "The fewest in-sync replicas with which a write with acks=all is accepted. Unless it is set, 2 "
+            "for a topic with several replicas.",
             store<&T::min_insync_replicas>),
       topic("unclean.leader.election.enable", {{"unclean.leader.election.enable"}}, boolean(), "false",
             "Whether a replica that may lack acknowledged records leads when no other can.",

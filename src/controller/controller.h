@@ -43,7 +43,7 @@ class Controller final : public LeaderLink {
   io::Task<Error> failure();
   // Hands over the broker's partitions and the controller's role, in bounded time.
   io::Task<> leave();
-  // Finishes the image in hand and publishes no more. Requests get Errc::not_controller from now on.
+  // Finishes the image in hand and publishes no more. Nothing is decided here from now on.
   io::Task<> stop();
 
   // These are decided here, or refused with Errc::not_controller: the broker forwards admin requests whole.

@@ -116,7 +116,8 @@ io::Task<> Sequencer::write_batch() {
     next.step(draft);
     batch.push_back(std::move(next.committed));
   }
-  if (reconcile_due_ || draft.needs_reconcile()) {
+  const bool was_due = reconcile_due_;
+  if (was_due || draft.needs_reconcile()) {
     reconcile_due_ = reconcile(draft, config_, positions_) == Progress::more;
   }
   const Result<> committed = co_await commit(draft);
@@ -124,7 +125,8 @@ io::Task<> Sequencer::write_batch() {
   if (committed || !active()) co_return;
   log::error("cannot store a change to the metadata: {}", committed.error().message);
   // Only a full disk leaves the role in place. What is left to reconcile must not spin on it.
-  if (reconcile_due_) co_await io::sleep(timing_.session);
+  reconcile_due_ = was_due;
+  if (was_due) co_await io::sleep(timing_.session);
 }
 
 io::Task<Result<>> Sequencer::commit(const Draft& draft) {

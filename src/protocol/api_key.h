@@ -108,7 +108,7 @@
   X(alter_isr, 10003, "AlterIsr")                       \
   X(reserve_producer_ids, 10004, "ReserveProducerIds")  \
   X(ensure_topics, 10005, "EnsureTopics")               \
-  X(log_start, 10100, "LogStart") \
+  X(log_start, 10100, "LogStart")                       \
   X(forward_request, 10006, "ForwardRequest")
 
 namespace millrace::protocol {

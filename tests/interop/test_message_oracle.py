@@ -14,7 +14,8 @@ API = re.compile("^api ", re.MULTILINE)
 # The schema files that Kafka has classes for: those that declare an API, and these.
 KAFKA_MESSAGES = {"headers", "consumer_offsets", "consumer_protocol"}
 SCHEMAS = sorted(
-    KAFKA_MESSAGES | {path.stem for path in ROOT.glob("src/protocol/schema/*.schema") if API.search(path.read_text())}
+    KAFKA_MESSAGES
+    | {path.stem for path in ROOT.glob("src/protocol/schema/*.schema") if API.search(path.read_text())}
     - {"membership"}  # Millrace's own APIs.
 )
 

@@ -59,6 +59,12 @@ ControllerWatch::View Challenger::view() const {
   return view;
 }
 
+// Without ZooKeeper, only other brokers' answers can tell it that the controller has been replaced.
+bool Challenger::may_be_misinformed() const {
+  if (context_.follower.reads_store() || context_.follower.diverged()) return false;
+  return context_.sequencer.active() || watch_.suspicion(context_.now()) == Suspicion::unreachable;
+}
+
 io::Task<> Challenger::run() {
   using Move = ControllerWatch::Move;
   while (true) {
@@ -66,6 +72,7 @@ io::Task<> Challenger::run() {
     is_current(seen);
     const ControllerWatch::View known = view();
     const Move move = watch_.next_move(known, context_.now());
+    if (may_be_misinformed()) co_await poll(known.witnesses, false);
     if (move == Move::wait || retired_ || context_.sequencer.active()) {
       const bool uneasy = watch_.uneasy(context_.now()) && known.store_reachable;
       co_await context_.changes().wait(uneasy ? context_.timing.retry() : context_.timing.heartbeat);
@@ -99,6 +106,7 @@ io::Task<> Challenger::ask_witness(io::Address address, Poll& poll) {
                                                             context_.client_id(), timeout);
   if (connection) {
     if (const auto reply = co_await (*connection)->call(request, wire::kVersion, timeout)) {
+      context_.follower.hear_of(wire::claim_of(reply->body.standing));
       poll.agreeing += reply->body.agrees ? 1 : 0;
       poll.vetoed |= reply->body.diverged_at > context_.follower.index().value;
     }

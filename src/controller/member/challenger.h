@@ -31,6 +31,7 @@ class Challenger {
   // Whether `claim` is still the newest.
   bool is_current(metadata::Claim claim);
   ControllerWatch::View view() const;
+  bool may_be_misinformed() const;
   io::Task<> run();
   io::Task<bool> poll(std::vector<BrokerId> witnesses, bool needs_majority);
   io::Task<> ask_witness(io::Address address, Poll& poll);

@@ -162,7 +162,7 @@ TEST(Load, AOneNodeKraftFileStartsWithAWarningForEachReason) {
             (std::vector<Listener>{{"PLAINTEXT", {"", 9092}, io::Address{"localhost", 9092}}}));
   ASSERT_EQ(warnings.size(), 3);
   EXPECT_TRUE(has(warnings[0], "no JVM and sizes its own threads and buffers: num.io.threads, num.network"));
-  EXPECT_TRUE(has(warnings[1], "opens no controller listener: controller.listener.names"));
+  EXPECT_TRUE(has(warnings[1], "paces its own cluster traffic: controller.listener.names"));
   EXPECT_TRUE(has(warnings[2], "does not serve, ignored: share.coordinator.state.topic.min.isr"));
 }
 
@@ -170,20 +170,47 @@ TEST(Load, RefusesKraftForSeveralNodes) {
   for (const char* line :
        {"process.roles=broker", "process.roles=controller", "controller.quorum.voters=2@b:1",
         "controller.quorum.voters=1@a:1,2@b:1", "controller.quorum.bootstrap.servers=a:1,b:1"}) {
-    EXPECT_TRUE(has(refusal(file(std::string(kOneNodeKraft) + line)), "to run one broker on its own"))
+    EXPECT_TRUE(has(refusal(file(std::string(kOneNodeKraft) + line)), "set zookeeper.connect for a cluster"))
         << line;
   }
   EXPECT_TRUE(load(file("process.roles=controller, broker\nnode.id=2\ncontroller.quorum.voters=2@b:1")));
   EXPECT_TRUE(has(refusal(file("controller.quorum.voters=b:1")), "id@host:port"));
 }
 
+TEST(Load, AClusterMemberNeedsOnlyZooKeeperAndIsNotWarnedOfItsReplicas) {
+  const auto [config, warnings] = accepted(file(
+      "zookeeper.connect=a:2181,b:2181/m\ndefault.replication.factor=3\noffsets.topic.replication.factor=3\n"
+      "replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector"));
+  EXPECT_EQ(config.zookeeper_connect, "a:2181,b:2181/m");
+  EXPECT_TRUE(config.rack_aware_reads);
+  EXPECT_EQ(warnings, Warnings());
+  EXPECT_EQ(accepted(file("zookeeper.connect=")).config.zookeeper_connect, std::nullopt);
+}
+
+TEST(Load, RefusesClusterTimesThatCannotWork) {
+  EXPECT_TRUE(
+      has(refusal(file("zookeeper.connect=a:1\nbroker.heartbeat.interval.ms=2000")), "at least 4 times"));
+  EXPECT_TRUE(has(refusal(file("zookeeper.connect=a:1\nreplica.lag.time.max.ms=100")), "must not be above"));
+}
+
+TEST(Load, ChoosesTheInterBrokerListener) {
+  const std::string map = "listener.security.protocol.map=A:PLAINTEXT,B:PLAINTEXT\n";
+  const auto chosen = [&](const char* lines) {
+    return accepted(file(map + lines)).config.inter_broker_listener_name;
+  };
+  EXPECT_EQ(chosen("listeners=A://:1,PLAINTEXT://:2"), "PLAINTEXT");
+  EXPECT_EQ(chosen("listeners=A://:1,B://:2"), "A");
+  EXPECT_EQ(chosen("listeners=A://:1,B://:2\ninter.broker.listener.name=b"), "B");
+  EXPECT_TRUE(has(refusal(file("inter.broker.listener.name=B")), "not in listeners"));
+}
+
 TEST(Load, RefusesPromisesThatItCannotKeep) {
   for (const std::string line :
-       {"authorizer.class.name=a.B", "zookeeper.connect=localhost:2181",
-        "remote.log.storage.system.enable=true", "ssl.client.auth=required", "sasl.enabled.mechanisms=PLAIN",
-        "security.inter.broker.protocol=SSL", "listener.name.plaintext.plain.sasl.jaas.config=x",
-        "max.connections.per.ip=10", "listener.name.plaintext.max.connections=5",
-        "create.topic.policy.class.name=a.B", "max.decompressed.message.bytes=100"}) {
+       {"authorizer.class.name=a.B", "zookeeper.set.acl=true", "remote.log.storage.system.enable=true",
+        "ssl.client.auth=required", "sasl.enabled.mechanisms=PLAIN", "security.inter.broker.protocol=SSL",
+        "listener.name.plaintext.plain.sasl.jaas.config=x", "max.connections.per.ip=10",
+        "listener.name.plaintext.max.connections=5", "create.topic.policy.class.name=a.B",
+        "max.decompressed.message.bytes=100"}) {
     const std::string message = refusal(file(line));
     EXPECT_TRUE(has(message, "server.properties:1: " + line.substr(0, line.find('='))));
     EXPECT_TRUE(has(message, "; remove it"));

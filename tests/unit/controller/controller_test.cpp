@@ -5,6 +5,7 @@
 #include <gtest/gtest.h>
 
 #include "base/log.h"
+#include "controller/sequencer.h"
 #include "io/files.h"
 #include "metadata/embedded/store.h"
 #include "sim/world.h"
@@ -14,37 +15,48 @@ namespace {
 
 using Operation = sim::SimDisk::Operation;
 
-class RunningController : public testing::Test {
+// A single node's. Clusters are tested with whole brokers.
+class RunningController : public testing::Test, Host {
  protected:
   RunningController() {
     log::set_level(log::Level::off);
     io::make_durable_folder(world_.disk(), "/data").value();
   }
 
+  io::Task<Result<>> publish(metadata::View view) override {
+    image_ = std::move(view.image);
+    ++published_;
+    if (hold_) co_await held_.emplace().future();
+    co_return Result<>();
+  }
+  io::Task<std::vector<LogPosition>> log_positions(std::vector<PartitionId> /*partitions*/) override {
+    co_return std::vector<LogPosition>();
+  }
+  io::Task<bool> lost_data() override { co_return false; }
+
+  io::Future<Result<>> on_control(io::Task<Result<>> task) {
+    return io::ask<Result<>>(world_.runtime().control,
+                             [this, task = std::move(task)](io::Promise<Result<>> promise) mutable {
+                               calls_.spawn(std::move(task), std::move(promise));
+                             });
+  }
+
+  io::Task<Result<>> stop() {
+    co_await controller_->stop();
+    co_return Result<>();
+  }
+
   // After a power loss, if there was an earlier start.
-  io::Future<Result<>> begin_start() {
+  Result<> start() {
     controller_.reset();
     store_.reset();
     world_.drop_pending();
     world_.disk().fault = nullptr;
     world_.disk().lose_power();
     store_ = metadata::open_embedded_store(world_.disk(), world_.pool(), "/data", BrokerId(1)).value();
-    controller_.emplace(world_.runtime(), config_, *store_, [this](metadata::ImagePtr image) {
-      image_ = std::move(image);
-      ++published_;
-      io::Promise<io::Done> promise;
-      auto future = promise.future();
-      if (hold_) {
-        held_ = std::move(promise);
-      } else {
-        promise.set({});
-      }
-      return future;
-    });
-    return controller_->start({BrokerId(1), {{"PLAINTEXT", "", 9092}}, "rack"});
+    controller_.emplace(world_.runtime(), config_, *store_, metadata::View(), static_cast<Host&>(*this));
+    return world_.wait(on_control(controller_->start({BrokerId(1), {{"PLAINTEXT", "", 9092}}, "rack"})));
   }
-
-  Result<> start() { return world_.wait(begin_start()); }
 
   Result<CreatedTopic> create(std::string name, int32_t partitions = 1, Mode mode = Mode::commit) {
     return world_.wait(controller_->create_topics({{std::move(name), partitions}}, mode))[0];
@@ -69,6 +81,7 @@ class RunningController : public testing::Test {
   std::optional<io::Promise<io::Done>> held_;
   std::unique_ptr<metadata::Store> store_;
   std::optional<Controller> controller_;
+  io::Scope calls_;
 };
 
 TEST_F(RunningController, ARestartKeepsEverythingAndRaisesEpochs) {
@@ -92,7 +105,7 @@ TEST_F(RunningController, RefusesAnotherClustersFolderWithTheRemedy) {
   EXPECT_EQ(published_, 1);
 }
 
-TEST_F(RunningController, RepliesWaitUntilTheImageIsServedAndLaterRequestsShareAnEntry) {
+TEST_F(RunningController, RepliesWaitUntilTheImageIsServedAndLaterChangesShareAnImage) {
   ASSERT_TRUE(start());
   hold_ = true;
   auto first = controller_->create_topics({{"t"}});
@@ -110,9 +123,16 @@ TEST_F(RunningController, RepliesWaitUntilTheImageIsServedAndLaterRequestsShareA
   EXPECT_EQ(published_, 3);
 }
 
-TEST_F(RunningController, ARequestMadeDuringTheStartWaitsForIt) {
-  begin_start();
-  EXPECT_TRUE(create("t"));
+TEST_F(RunningController, AStartCostsOneEntryAndThenNothingWakesUp) {
+  ASSERT_TRUE(start());
+  ASSERT_TRUE(create("t"));
+  const metadata::LogIndex before = world_.wait(controller_->published_index());
+  ASSERT_TRUE(start());
+  EXPECT_EQ(world_.wait(controller_->published_index()), before + 1);
+  EXPECT_FALSE(image_->find_broker(BrokerId(1))->fenced);
+  world_.settle();
+  const io::Instant settled = world_.now();
+  EXPECT_FALSE(world_.run_until([&] { return world_.now() > settled; }, std::chrono::hours(1)));
 }
 
 TEST_F(RunningController, ValidatingChangesNothing) {
@@ -155,25 +175,24 @@ TEST_F(RunningController, AFullDiskPassesButAnUnknownOutcomeEndsAllChanges) {
 
 TEST_F(RunningController, ADeposedControllerWritesNothing) {
   ASSERT_TRUE(start());
-  store_->claim(BrokerId(2), metadata::ControllerEpoch(0));
+  world_.wait(io::run_on(world_.runtime().control,
+                         [&] { store_->claim(BrokerId(2), metadata::ControllerEpoch(0)); }));
   EXPECT_EQ(create("t").error().code, Errc::not_controller);
   EXPECT_EQ(published_, 1);
 }
 
 TEST_F(RunningController, TheQueueIsBoundedAndStoppingFinishesOnlyTheBatchInHand) {
   ASSERT_TRUE(start());
-  hold_ = true;
-  auto in_hand = controller_->create_topics({{"t"}});
+  controller_->create_topics({{"t"}});
   auto waiting = controller_->create_topics({{"u"}});
-  for (size_t i = 1; i < Controller::kMaxWaitingRequests; ++i) controller_->next_producer_id();
-  EXPECT_EQ(create("v").error().code, Errc::timed_out);
-  auto stopped = controller_->stop();
+  for (size_t i = 1; i < Sequencer::kMaxWaiting; ++i) controller_->ensure_offsets_topic();
+  auto excess = controller_->create_topics({{"v"}});
+  EXPECT_TRUE(world_.wait(on_control(stop())));
+  EXPECT_EQ(world_.wait(excess)[0].error().code, Errc::timed_out);
   EXPECT_EQ(world_.wait(waiting)[0].error().code, Errc::not_controller);
-  world_.settle();
-  EXPECT_FALSE(stopped.ready());
-  release();
-  world_.wait(stopped);
-  EXPECT_TRUE(world_.wait(in_hand)[0]);
+  ASSERT_TRUE(start());
+  EXPECT_NE(image_->find_topic("t"), nullptr);
+  EXPECT_EQ(image_->topics().size(), 1U);
 }
 
 TEST_F(RunningController, SnapshotsKeepTheLogShort) {
