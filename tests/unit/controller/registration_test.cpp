@@ -151,8 +151,8 @@ TEST_F(ManyPartitions, ABrokerRegistersOnlyOnceItIsInNoIsr) {
 }
 
 TEST_F(Registering, ItemsPastOneEntryAreRefused) {
-  std::vector<NewTopic> topics;
-  for (int i = 0; i < 1500; ++i) topics.push_back({fmt::format("{:0>249}", i)});
+  std::vector<NewTopic> topics(1500);
+  for (size_t i = 0; i < topics.size(); ++i) topics[i].name = fmt::format("{:0>249}", i);
   const auto outcomes = create_topics(draft, config, random, topics);
   commit();
   EXPECT_TRUE(outcomes.front());
