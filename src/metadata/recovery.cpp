@@ -10,6 +10,8 @@ namespace {
 // 32-bit epochs count seconds from 2020, which lasts until 2080 and leaves room to go on from there.
 constexpr int64_t kEpochOriginMs = 1'577'836'800'000;
 constexpr int64_t kHighestEpochFloor = 1'900'000'000;
+// A second's worth of the floor on producer ids, which brokers take a thousand at a time.
+constexpr int64_t kProducerIdLeap = 1'000'000;
 
 void recover(PartitionRecord& record, std::span<const View> known, int32_t floor) {
   Partition& partition = record.state;
@@ -58,9 +60,13 @@ Result<View> recovered_view(const View& source, std::span<const View> known, int
       broker->broker.stopping = false;
     }
   }
-  records.emplace_back(ProducerIdsRecord{{}, {}, next_producer_id});
+  records.emplace_back(ProducerIdsRecord{{}, {}, next_producer_id + kProducerIdLeap});
   MILLRACE_TRY_VALUE(image, apply_records(Image(), records));
   return View{{index, chain}, epoch, std::make_shared<const Image>(std::move(image))};
+}
+
+bool may_span_a_restore(const Image& before, const Image& after) {
+  return after.next_producer_id() - before.next_producer_id() >= kProducerIdLeap;
 }
 
 }  // namespace millrace::metadata

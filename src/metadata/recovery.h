@@ -14,4 +14,8 @@ namespace millrace::metadata {
 // The view starts a new history, whose chain is `chain`.
 Result<View> recovered_view(const View& source, std::span<const View> known, int64_t wall_ms, uint64_t chain);
 
+// A restore can undo a reassignment, so a replica that is missing from `after` may be the last good copy.
+// Told by the leap in producer ids; it errs only towards true.
+bool may_span_a_restore(const Image& before, const Image& after);
+
 }  // namespace millrace::metadata

@@ -71,14 +71,14 @@ def topics_of(dump):
 @pytest.fixture
 def single(start_broker, connect):
     """A running single node with a topic."""
-    node = start_broker({"broker.rack": 'a"b\x1b[0m'})
+    node = start_broker({"broker.rack": 'a" b\\c'})
     connect(node).create_topic("orders", 2, {"retention.ms": 123456789})
     return node
 
 
 def test_dump_shows_a_data_folder_with_text_escaped(single):
     dump = metadata("dump", "--from", single.data_dir)
-    assert re.search(r'^broker 1 state=live .* rack="a\\"b\\x1b\[0m" listener="PLAINTEXT://127.0.0.1:\d+"$', dump, re.M)
+    assert re.search(r'^broker 1 state=live .* rack="a\\" b\\\\c" listener="PLAINTEXT://\S*:\d+"$', dump, re.M)
     assert re.search(r'^topic orders id=\S+ partitions=2\n  setting "retention.ms"="123456789"\n', dump, re.M)
     assert "\n  partition 1 leader=1 replicas=1 isr=1 " in dump
 

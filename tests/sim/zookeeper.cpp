@@ -282,12 +282,14 @@ class SimZooKeeper::Ensemble {
     }
   }
 
-  // A client that is told of a write can read it.
+  // A watch fires when the client's own server has caught up, so a client that is told of a write can read
+  // it.
   void fire(const LinkPtr& link, const std::string& path) {
     if (link->watches.erase(path) == 0) return;
-    travel(link, link->last_reply, [link, write = tree.now()] {
+    after(up_to(behaviour.max_staleness), [this, link, connection = link->connection, write = tree.now()] {
+      if (link->connection != connection) return;
       link->seen = std::max(link->seen, write);
-      notify(link);
+      travel(link, link->last_reply, [link] { notify(link); });
     });
   }
 

@@ -1,3 +1,5 @@
+#include "metadata/recovery.h"
+
 #include "io/files.h"
 #include "metadata/cache.h"
 #include "metadata/embedded/store.h"
@@ -104,8 +106,11 @@ class Restore : public testing::Test {
     EXPECT_GE(view_.image->next_producer_id(), before.image->next_producer_id());
     EXPECT_GT(partition_of(view_).leader_epoch, partition_of(before).leader_epoch);
     EXPECT_GT(partition_of(view_).partition_epoch, partition_of(before).partition_epoch);
+    const View restored = view_;
     user_.claim();
     move_on();
+    EXPECT_TRUE(may_span_a_restore(*before.image, *view_.image));
+    EXPECT_FALSE(may_span_a_restore(*restored.image, *view_.image));
   }
 
   ZooKeeperRig rig_;
