@@ -27,7 +27,8 @@ class Cluster(ABC):
         self._paused: set[int] = set()
 
     @abstractmethod
-    def _controller_named_by(self, node: int) -> int: ...
+    def _claimed_controller(self) -> int:
+        """Metadata answers cannot tell: they name any broker that takes admin requests."""
 
     @property
     def bootstrap(self) -> str:
@@ -131,13 +132,12 @@ class Cluster(ABC):
         return view.topics[topic][index].leader
 
     def controller(self) -> int:
-        """Waits until the serving brokers agree that one of them is the controller."""
-
-        def agreed() -> int | None:
-            named = {self._controller_named_by(node) for node in self.serving}
-            return named.pop() if len(named) == 1 and named <= set(self.serving) else None
-
-        return wait_until(agreed, "a controller", interval=POLL_SECONDS)
+        """Waits until a serving broker is the controller."""
+        return wait_until(
+            lambda: node if (node := self._claimed_controller()) in self.serving else None,
+            "a controller",
+            interval=POLL_SECONDS,
+        )
 
     def wait_until_in_sync(self, *topics: str) -> None:
         """Waits until every partition of the given topics, or of all, has a leader and a full ISR."""

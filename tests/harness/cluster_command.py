@@ -29,10 +29,12 @@ def status(cluster: MillraceCluster) -> str:
     view = view_from(running[0].port) if running else None
     leaders = [partition.leader for topic in view.topics.values() for partition in topic] if view else []
 
+    controller = cluster.claim()[0]
+
     def describe(node: int) -> str:
         broker = cluster.brokers[node]
         state = f"leads {leaders.count(node)} partitions" if broker.running else "down"
-        role = ", controller" if broker.running and view and view.controller == node else ""
+        role = ", controller" if broker.running and controller == node else ""
         return f"broker {node}  {broker.bootstrap}  {state}{role}"
 
     return "\n".join(map(describe, NODES))
@@ -54,7 +56,7 @@ def answer(cluster: MillraceCluster, connection: socket.socket) -> None:
     """The reply is the command's exit code, as one digit, and then its output."""
     try:
         reply = "0" + execute(cluster, connection.recv(256).decode(errors="replace").split())
-    except (BrokerError, OSError) as failure:
+    except (RuntimeError, OSError) as failure:
         reply = f"1{failure}"
     try:
         connection.sendall(reply.encode())

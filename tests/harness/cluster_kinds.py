@@ -10,7 +10,7 @@ from typing import Self
 
 from harness.broker import Settings
 from harness.cluster import Cluster
-from harness.cluster_view import quorum_leader, view_from
+from harness.cluster_view import NO_BROKER, quorum_leader
 from harness.java import QUICK_START
 from harness.kafka import Kafka
 from harness.millrace import Millrace
@@ -40,8 +40,13 @@ class MillraceCluster(Cluster):
             folder, [Millrace(folder / f"broker-{n}", {**_identity(n), **shared}, prefix=prefix) for n in nodes]
         )
 
-    def _controller_named_by(self, node: int) -> int:
-        return view_from(self.brokers[node].port, []).controller
+    def claim(self) -> tuple[int, int]:
+        """The controller and its epoch, as ZooKeeper has them."""
+        [(node, epoch)] = re.findall(r"^controller (\S+) epoch=(\d+)", self.metadata("dump"), re.MULTILINE)
+        return NO_BROKER if node == "none" else int(node), int(epoch)
+
+    def _claimed_controller(self) -> int:
+        return self.claim()[0]
 
     @property
     def pids(self) -> list[int]:
@@ -55,10 +60,6 @@ class MillraceCluster(Cluster):
     def metadata(self, action: str, *args: str | Path) -> str:
         """Runs `millrace metadata` on this cluster's ZooKeeper."""
         return metadata_command(action, "--zookeeper", self.zookeeper.connect, *args)
-
-    def controller_epoch(self) -> int:
-        [epoch] = re.findall(r"^controller \S+ epoch=(\d+)", self.metadata("dump"), re.MULTILINE)
-        return int(epoch)
 
     def close(self) -> None:
         super().close()
@@ -91,8 +92,8 @@ class KafkaCluster(Cluster):
 
         super().__init__(folder, [new_node(node) for node in voters])
 
-    def _controller_named_by(self, node: int) -> int:
-        return quorum_leader(self.brokers[node].port)
+    def _claimed_controller(self) -> int:
+        return quorum_leader(self.brokers[self.serving[0]].port)
 
 
 CLUSTERS: dict[str, type[MillraceCluster | KafkaCluster]] = {"millrace": MillraceCluster, "kafka": KafkaCluster}

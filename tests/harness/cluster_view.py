@@ -28,7 +28,6 @@ class Partition:
 class View:
     """`topics` leaves out those that the broker does not know, and lists partitions in order."""
 
-    controller: int
     brokers: frozenset[int]
     topics: dict[str, list[Partition]]
 
@@ -63,11 +62,11 @@ def view_from(port: int, topics: Sequence[str] | None = None) -> View:
         for topic in answer.topics
         if topic.error_code == 0
     }
-    return View(answer.controller_id, frozenset(broker.node_id for broker in answer.brokers), known)
+    return View(frozenset(broker.node_id for broker in answer.brokers), known)
 
 
 def quorum_leader(port: int) -> int:
-    """KRaft's controller. Its Metadata answers name a broker at random."""
+    """KRaft's controller."""
     topic = DescribeQuorumRequest.TopicData
     log = topic(topic_name="__cluster_metadata", partitions=[topic.PartitionData(partition_index=0)])
     answer = call(port, DescribeQuorumRequest(topics=[log]), DescribeQuorumResponse, 0)
