@@ -13,6 +13,7 @@ from kafka.protocol.producer import ProduceRequest, ProduceResponse
 from kafka.record import MemoryRecords
 
 from bench.probe import one_record_batch
+from bench.workloads import MIB
 from harness.cluster import Cluster
 from harness.cluster_view import NO_BROKER, call, framed, view_from
 
@@ -89,23 +90,30 @@ class Probe:
         partitions = self._cluster.view([self._topic]).topics[self._topic]
         stored: dict[int, dict[int, bytes]] = {}
         for node in self._cluster.serving:
-            stored |= self._fetch(node, [index for index, p in enumerate(partitions) if p.leader == node])
+            stored |= self._read(node, [index for index, p in enumerate(partitions) if p.leader == node])
         for index, acknowledged in enumerate(self._acknowledged):
             if not acknowledged.items() <= stored.get(index, {}).items():
                 raise RuntimeError(f"partition {index} acknowledged {acknowledged}, but holds {stored.get(index)}")
 
-    def _fetch(self, node: int, indexes: Sequence[int]) -> dict[int, dict[int, bytes]]:
+    def _read(self, node: int, indexes: Sequence[int]) -> dict[int, dict[int, bytes]]:
+        """A fetch may stop at the end of a segment, so this goes on until one brings nothing."""
         topic = FetchRequest.FetchTopic
-        asked = [
-            topic.FetchPartition(partition=index, fetch_offset=0, partition_max_bytes=1 << 20) for index in indexes
-        ]
-        request = FetchRequest(replica_id=-1, max_bytes=50 << 20, topics=[topic(topic=self._topic, partitions=asked)])
-        answer = call(self._cluster.brokers[node].port, request, FetchResponse, FETCH_VERSION)
-        return {
-            result.partition_index: {r.offset: r.value for batch in MemoryRecords(bytes(result.records)) for r in batch}
-            for response in answer.responses
-            for result in response.partitions
-        }
+        stored: dict[int, dict[int, bytes]] = {index: {} for index in indexes}
+        while indexes:
+            asked = [
+                topic.FetchPartition(partition=index, fetch_offset=len(stored[index]), partition_max_bytes=MIB)
+                for index in indexes
+            ]
+            request = FetchRequest(
+                replica_id=-1, max_bytes=50 * MIB, topics=[topic(topic=self._topic, partitions=asked)]
+            )
+            [response] = call(self._cluster.brokers[node].port, request, FetchResponse, FETCH_VERSION).responses
+            filled = [result for result in response.partitions if result.records]
+            for result in filled:
+                batches = MemoryRecords(bytes(result.records))
+                stored[result.partition_index] |= {record.offset: record.value for batch in batches for record in batch}
+            indexes = [result.partition_index for result in filled]
+        return stored
 
 
 async def _exchange(port: int, request: bytes) -> bytes:
