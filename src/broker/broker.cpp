@@ -163,9 +163,9 @@ io::Task<Result<>> Broker::publish(metadata::View view) {
   co_await on_each_loop([this, image](size_t index) { shards_[index]->publish(image); });
   if (member_folder_) member_folder_->keep(std::move(view));
   if (first) {
-    const Result<> swept = co_await io::run_on(
-        node_.runtime.pool, [&disk = node_.runtime.disk, image, folder = node_.config.log_dir] {
-          return replication::sweep_stray_folders(disk, *image, folder);
+    const Result<> swept =
+        co_await io::run_on(node_.runtime.pool, [&disk = node_.runtime.disk, image, &config = node_.config] {
+          return replication::sweep_stray_folders(disk, *image, config.node_id, config.log_dir);
         });
     if (!swept) log::warn("old folders could not be tidied: {}", swept.error().message);
   }

@@ -86,8 +86,10 @@ void Connection::pump() {
     if (!progress || !*progress) break;
   }
   // What arrived whole is served even if the peer has gone: acks=0 producers do not wait.
-  if (input_ended_ && exchanges_.empty() && sending_.empty()) return close();
-  if (barrier_ || !sending_.empty()) reader_.detach();
+  if (input_ended_ && (exchanges_.empty() ? sending_.empty() : polling_)) return close();
+  if (!barrier_ && sending_.empty()) return;
+  reader_.detach();
+  if (!held_.empty() && !held_.unique()) held_ = SharedBytes::copy_of(held_.view());
 }
 
 Result<> Connection::send_replies() {
@@ -111,12 +113,14 @@ bool Connection::has_room() const {
 }
 
 Result<bool> Connection::start_next() {
-  if (input_ended_ || !has_room()) return false;
+  // One request is read ahead of a long poll, which is how a client that has left is noticed.
+  if (input_ended_ || !(has_room() || (barrier_ && polling_))) return false;
   if (held_.empty()) {
     MILLRACE_TRY_VALUE(frame, reader_.next(*stream_, home_->receive_buffer()));
     if (frame.empty()) return false;
     held_ = std::move(frame);
   }
+  if (!has_room()) return false;
   MILLRACE_TRY_VALUE(prefix, protocol::peek_request(held_.view()));
   const auto key = std::to_underlying(prefix.api_key);
   const Api* api = find_api(key);

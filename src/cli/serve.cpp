@@ -26,7 +26,19 @@ Result<config::Loaded> load_settings(const ServeOptions& options) {
 // The rest are for sockets, and for the files that the pool and replies in flight hold.
 size_t descriptors_for_logs() { return std::min<size_t>(io::descriptor_limit() / 4, 65'536); }
 
-broker::BrokerOptions options_here() { return {descriptors_for_logs(), io::host_name()}; }
+broker::BrokerOptions options_here() {
+  broker::BrokerOptions options{descriptors_for_logs(), io::host_name()};
+  // Lets a test stand this build in for a later release: the oldest and the newest level, a digit each.
+  for (const std::string_view variable : io::environment()) {
+    constexpr std::string_view kName = "MILLRACE_TEST_LEVELS=";
+    if (!variable.starts_with(kName) || variable.size() == kName.size()) continue;
+    options.oldest_level = static_cast<int16_t>(variable[kName.size()] - '0');
+    options.newest_level = static_cast<int16_t>(variable.back() - '0');
+    log::warn("claiming to read metadata levels {} to {}, which is for tests alone", options.oldest_level,
+              options.newest_level);
+  }
+  return options;
+}
 
 void announce(const broker::Broker& broker, const config::BrokerConfig& config, size_t loops) {
   std::vector<std::string> addresses;
@@ -86,6 +98,12 @@ Result<> serve(const ServeOptions& options) {
   for (const std::string& warning : loaded.warnings) log::warn("{}", warning);
 
   const size_t loops = config.num_loops > 0 ? static_cast<size_t>(config.num_loops) : io::usable_cpus();
+  // Each loop takes two, and a quarter of them are spare.
+  if (8 * (loops + 1) > io::descriptor_limit()) {
+    return fail(Errc::invalid_config,
+                "{} loops need a descriptor limit of {}, and it is {}: lower num.loops or raise ulimit -n",
+                loops, 8 * (loops + 1), io::descriptor_limit());
+  }
   // Declared first so that it outlives the work that the runtime drops when it ends.
   std::optional<Server> server;
   io::RealRuntime runtime(loops);

@@ -171,6 +171,7 @@ Result<Loaded> load(const Sources& sources) {
   Loaded loaded;
   BrokerConfig& config = loaded.config;
   MILLRACE_TRY(apply_served(entries, config));
+  if (config.broker_rack == "") config.broker_rack.reset();
   MILLRACE_TRY(settle_node_id(entries, config));
   MILLRACE_TRY(settle_log_dir(entries, config));
   MILLRACE_TRY(check_session_timeouts(entries, config));

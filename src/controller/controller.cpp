@@ -194,8 +194,9 @@ io::Future<Outcomes<>> Controller::alter_configs(std::vector<ConfigChange> chang
 io::Future<Outcomes<>> Controller::elect_leaders(Election election, std::vector<PartitionName> partitions) {
   const size_t items = partitions.size();
   return parts_->administer<void>(
-      items, [&config = parts_->context.config, election, partitions = std::move(partitions)](Draft& draft) {
-        return controller::elect_leaders(draft, config, election, partitions);
+      items, [&parts = *parts_, election, partitions = std::move(partitions)](Draft& draft) {
+        return controller::elect_leaders(draft, parts.context.config, election, partitions,
+                                         parts.sequencer.positions());
       });
 }
 

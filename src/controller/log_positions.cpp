@@ -38,22 +38,36 @@ bool LogPositions::note(const Image& image, BrokerId broker, metadata::BrokerEpo
   return std::exchange(reports_[{position.partition, broker}], report) != report;
 }
 
-std::optional<BrokerId> LogPositions::best(const Image& image, PartitionId id,
-                                           const Partition& partition) const {
-  std::optional<BrokerId> winner;
+const LogPositions::Report* LogPositions::current_report(const Image& image, PartitionId id,
+                                                         const Partition& partition, BrokerId broker) const {
+  const auto found = reports_.find({id, broker});
+  if (found == reports_.end() || !image.is_eligible(broker)) return nullptr;
+  const Report& report = found->second;
+  const bool current =
+      report.asked_at == partition.leader_epoch && report.broker_epoch == image.find_broker(broker)->epoch;
+  return current ? &report : nullptr;
+}
+
+BrokerId LogPositions::best_so_far(const Image& image, PartitionId id, const Partition& partition) const {
+  BrokerId winner;
   std::pair<LeaderEpoch, Offset> furthest;
   for (const BrokerId broker : partition.replicas) {
     if (!contains(partition.last_known_elr, broker)) continue;
-    const auto found = reports_.find({id, broker});
-    if (found == reports_.end() || !image.is_eligible(broker)) return std::nullopt;
-    const Report& report = found->second;
-    if (report.asked_at != partition.leader_epoch) return std::nullopt;
-    if (report.broker_epoch != image.find_broker(broker)->epoch) return std::nullopt;
-    if (winner && report.end <= furthest) continue;
+    const Report* report = current_report(image, id, partition, broker);
+    if (report == nullptr || (winner.valid() && report->end <= furthest)) continue;
     winner = broker;
-    furthest = report.end;
+    furthest = report->end;
   }
   return winner;
+}
+
+std::optional<BrokerId> LogPositions::best(const Image& image, PartitionId id,
+                                           const Partition& partition) const {
+  for (const BrokerId broker : partition.last_known_elr) {
+    if (current_report(image, id, partition, broker) == nullptr) return std::nullopt;
+  }
+  const BrokerId winner = best_so_far(image, id, partition);
+  return winner.valid() ? std::optional(winner) : std::nullopt;
 }
 
 void LogPositions::forget_decided(const Image& image) {

@@ -31,6 +31,10 @@ class LogPositions {
   std::optional<BrokerId> best(const metadata::Image& image, PartitionId id,
                                const metadata::Partition& partition) const;
 
+  // The same among those that are eligible and have reported; not valid if there is none.
+  BrokerId best_so_far(const metadata::Image& image, PartitionId id,
+                       const metadata::Partition& partition) const;
+
   void forget_decided(const metadata::Image& image);
 
  private:
@@ -41,6 +45,9 @@ class LogPositions {
 
     bool operator==(const Report&) const = default;
   };
+
+  const Report* current_report(const metadata::Image& image, PartitionId id,
+                               const metadata::Partition& partition, BrokerId broker) const;
 
   std::map<std::pair<PartitionId, BrokerId>, Report> reports_;
 };

@@ -79,9 +79,10 @@ void elect_alone(Partition& partition, BrokerId leader) {
   partition.leader = leader;
 }
 
-bool elect_unclean(const Image& image, Partition& partition) {
+bool elect_unclean(const Image& image, Partition& partition, BrokerId best_log) {
   const Replicas likeliest = joined(partition.last_known_elr, without(partition.replicas, partition.adding));
-  const BrokerId leader = first_eligible(image, joined(likeliest, partition.adding));
+  const BrokerId leader =
+      best_log.valid() ? best_log : first_eligible(image, joined(likeliest, partition.adding));
   if (!leader.valid()) return false;
   // What they hold is about to be overwritten.
   partition.elr.clear();

@@ -16,7 +16,7 @@ void set_isr(metadata::Partition& partition, Replicas isr);
 void elect_alone(metadata::Partition& partition, BrokerId leader);
 
 // Gives up the committed records that the new leader lacks. False if no replica is eligible.
-bool elect_unclean(const metadata::Image& image, metadata::Partition& partition);
+bool elect_unclean(const metadata::Image& image, metadata::Partition& partition, BrokerId best_log);
 
 enum class Loss { unsynced_writes, everything };
 // For a broker that no longer holds all that it acknowledged.

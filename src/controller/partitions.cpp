@@ -83,13 +83,13 @@ Result<const Topic*> find_topic_of(const Image& image, const PartitionName& name
   return fail(Errc::unknown_topic, "Topic '{}' has no partition {}.", topic->name, name.index);
 }
 
-Result<> elect(const Image& image, Election election, Partition& partition) {
+Result<> elect(const Image& image, Election election, Partition& partition, BrokerId best_log) {
   const BrokerId preferred = partition.replicas.front();
   if (image.is_live(partition.leader) && (election == Election::unclean || partition.leader == preferred)) {
     return fail(Errc::election_not_needed, "Broker {} leads the partition already.", partition.leader);
   }
   if (election == Election::unclean) {
-    if (partition.isr.empty() && elect_unclean(image, partition)) return {};
+    if (partition.isr.empty() && elect_unclean(image, partition, best_log)) return {};
     return fail(Errc::eligible_leaders_unavailable, "None of the partition's replicas is running.");
   }
   if (!contains(partition.isr, preferred) || !image.is_eligible(preferred)) {
@@ -99,12 +99,14 @@ Result<> elect(const Image& image, Election election, Partition& partition) {
   return {};
 }
 
-Result<> elect_one(PartitionEdits& edits, Election election, const PartitionName& name) {
+Result<> elect_one(PartitionEdits& edits, Election election, const PartitionName& name,
+                   const LogPositions& positions) {
   MILLRACE_TRY_VALUE(topic, find_topic_of(edits.image(), name));
   Partition next = edits.current(*topic, name.index);
   // A clean election that is due comes first.
   settle(edits.image(), edits.policy(*topic), next);
-  MILLRACE_TRY(elect(edits.image(), election, next));
+  MILLRACE_TRY(elect(edits.image(), election, next,
+                     positions.best_so_far(edits.image(), {topic->id, name.index}, next)));
   if (!edits.put(*topic, name.index, std::move(next))) return no_room();
   if (election == Election::unclean) edits.warn_unclean(*topic, name.index);
   return {};
@@ -150,7 +152,7 @@ Outcomes<Partition> alter_isr(Draft& draft, const config::BrokerConfig& config, 
 }
 
 Outcomes<> elect_leaders(Draft& draft, const config::BrokerConfig& config, Election election,
-                         const std::vector<PartitionName>& partitions) {
+                         const std::vector<PartitionName>& partitions, const LogPositions& positions) {
   if (election != Election::preferred && election != Election::unclean) {
     return refuse_all<void>(partitions.size(),
                             {Errc::invalid_request, "An election is preferred (0) or unclean (1)."});
@@ -158,7 +160,8 @@ Outcomes<> elect_leaders(Draft& draft, const config::BrokerConfig& config, Elect
   PartitionEdits edits(draft, config);
   Outcomes<> outcomes;
   outcomes.reserve(partitions.size());
-  for (const PartitionName& name : partitions) outcomes.push_back(elect_one(edits, election, name));
+  for (const PartitionName& name : partitions)
+    outcomes.push_back(elect_one(edits, election, name, positions));
   edits.finish();
   return outcomes;
 }

@@ -5,6 +5,7 @@
 #include "config/broker_config.h"
 #include "controller/draft.h"
 #include "controller/leader_link.h"
+#include "controller/log_positions.h"
 #include "controller/requests.h"
 
 // Decisions on single partitions. An item that fails adds nothing to the draft.
@@ -16,11 +17,10 @@ namespace millrace::controller {
 Outcomes<metadata::Partition> alter_isr(Draft& draft, const config::BrokerConfig& config, BrokerId leader,
                                         metadata::BrokerEpoch epoch, const std::vector<IsrChange>& changes);
 
-// Handlers call Controller::elect_leaders(Election, std::vector<PartitionName>) -> Future<Outcomes<>>.
+// An unclean election takes the best log among those that `positions` knows.
 Outcomes<> elect_leaders(Draft& draft, const config::BrokerConfig& config, Election election,
-                         const std::vector<PartitionName>& partitions);
+                         const std::vector<PartitionName>& partitions, const LogPositions& positions);
 
-// Handlers call Controller::alter_reassignments(std::vector<Reassignment>) -> Future<Outcomes<>>.
 Outcomes<> alter_reassignments(Draft& draft, const config::BrokerConfig& config,
                                const std::vector<Reassignment>& reassignments);
 

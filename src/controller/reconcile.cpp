@@ -34,7 +34,8 @@ bool elect_as_last_resort(const Image& image, const Policy& policy, const LogPos
     if (const auto best = positions.best(image, id, partition)) elect_alone(partition, *best);
     return false;
   }
-  return policy.unclean_election && elect_unclean(image, partition);
+  return policy.unclean_election &&
+         elect_unclean(image, partition, positions.best_so_far(image, id, partition));
 }
 
 Progress finish(PartitionEdits& edits, bool complete) {

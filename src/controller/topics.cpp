@@ -108,7 +108,7 @@ Result<CreatedTopic> create_topic(Draft& draft, const config::BrokerConfig& conf
     records.emplace_back(metadata::TopicConfigRecord{id, name, value});
   add_partitions(records, image, Policies(image, config).of(configs), {id, 0}, placed);
   MILLRACE_TRY(draft.add_if_room(records));
-  draft.warn("topic " + topic.name, warnings);
+  if (!metadata::is_internal_topic(topic.name)) draft.warn("topic " + topic.name, warnings);
   draft.report(fmt::format("created topic {} (partitions: {})", topic.name, placed.size()));
   return CreatedTopic{.id = id,
                       .partitions = static_cast<int32_t>(placed.size()),

@@ -1,6 +1,7 @@
 #include "replication/replicas.h"
 
 #include "base/log.h"
+#include "metadata/recovery.h"
 #include "replication/fetcher.h"
 #include "replication/stray_folders.h"
 #include "replication/topic_settings.h"
@@ -94,37 +95,47 @@ std::string Replicas::folder_of(const metadata::Topic& topic, int32_t index) con
 }
 
 io::Task<io::Done> Replicas::remove_deleted(metadata::ImagePtr next) {
-  std::vector<std::shared_ptr<Partition>> leaving;
-  std::vector<io::Future<Result<>>> removals;
+  // After a restore, the metadata's word that a replica has moved may only be its ignorance.
+  const bool trusted = !metadata::may_span_a_restore(*image_, *next);
+  std::vector<io::Future<Result<>>> departures;
   for (const metadata::TopicChange& change : metadata::changed_topics(*image_, *next)) {
     if (!change.before) continue;
     const metadata::Topic& topic = *change.before;
     for (int32_t index = 0; topic.find_partition(index) != nullptr; ++index) {
       if (!holds(topic, index) || (change.after && holds(*change.after, index))) continue;
-      const bool moved = change.after && change.after->find_partition(index) != nullptr;
-      const bool unwanted = moved || next->was_removed(topic.id);
-      const auto entry = partitions_.extract({topic.id, index});
-      if (entry && entry.mapped()) {
-        Partition& partition = *leaving.emplace_back(*entry.mapped());
-        leave_fetcher(partition);
-        isr_keeper_.remove(partition.id());
-        partition.stop(moved ? Error{Errc::not_leader, "the replica was moved"}
-                             : Error{Errc::unknown_topic, "the topic was deleted"});
-        removals.push_back(unwanted ? partition.log().remove() : partition.log().close());
-      } else if (entry && unwanted) {
-        removals.push_back(
-            io::run_on(runtime_.pool, [&disk = runtime_.disk, folder = folder_of(topic, index)] {
-              return storage::remove_log_folder(disk, folder);
-            }));
-      }
+      Fate fate = next->was_removed(topic.id) ? Fate::deleted : Fate::forgotten;
+      if (change.after)
+        fate = trusted && change.after->find_partition(index) != nullptr ? Fate::moved : Fate::set_aside;
+      io::Promise<Result<>> departed;
+      departures.push_back(departed.future());
+      scope_.spawn(let_go({topic.id, index}, folder_of(topic, index), fate, next), std::move(departed));
     }
   }
-  for (const auto& removal : removals) {
-    if (const Result<> removed = co_await removal; !removed) {
-      log::warn("a replica that is no longer wanted stays on disk: {}", removed.error().message);
+  for (const auto& departure : departures) {
+    if (const Result<> departed = co_await departure; !departed) {
+      log::warn("a replica that is no longer wanted stays on disk: {}", departed.error().message);
     }
   }
   co_return io::Done();
+}
+
+io::Task<Result<>> Replicas::let_go(PartitionId id, std::string folder, Fate fate, metadata::ImagePtr next) {
+  const bool removes = fate == Fate::deleted || fate == Fate::moved;
+  const std::shared_ptr<Partition> partition = share(id);
+  partitions_.erase(id);
+  if (partition) {
+    leave_fetcher(*partition);
+    isr_keeper_.remove(id);
+    partition->stop(fate == Fate::deleted
+                        ? Error{Errc::unknown_topic, "the topic was deleted"}
+                        : Error{Errc::not_leader, "this broker no longer holds the partition"});
+    const Result<> ended = co_await (removes ? partition->log().remove() : partition->log().close());
+    if (fate != Fate::set_aside) co_return ended;
+  }
+  if (fate == Fate::forgotten) co_return Result<>();
+  co_return co_await io::run_on(runtime_.pool, [&disk = runtime_.disk, folder, removes, next] {
+    return removes ? storage::remove_log_folder(disk, folder) : clear_stray_folder(disk, *next, folder);
+  });
 }
 
 std::vector<Replicas::Assignment> Replicas::changed_assignments(const metadata::Image& next) const {

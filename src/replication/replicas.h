@@ -55,6 +55,7 @@ class Replicas final : PartitionHost {
 
  private:
   struct Assignment;
+  enum class Fate { deleted, moved, set_aside, forgotten };  // Of a replica that is no longer held.
 
   BrokerId self() const override { return config_.node_id; }
   const io::Clock& clock() const override { return runtime_.clock; }
@@ -65,6 +66,7 @@ class Replicas final : PartitionHost {
   bool owns(const PartitionId& id) const { return loop_index_of(id, runtime_.loops.size()) == loop_index_; }
   bool holds(const metadata::Topic& topic, int32_t index) const;
   std::string folder_of(const metadata::Topic& topic, int32_t index) const;
+  io::Task<Result<>> let_go(PartitionId id, std::string folder, Fate fate, metadata::ImagePtr next);
   std::vector<Assignment> changed_assignments(const metadata::Image& next) const;
   void apply(const std::shared_ptr<Partition>& partition, const Assignment& assignment);
   void leave_fetcher(const Partition& partition);

@@ -1,12 +1,15 @@
 #include "replication/stray_folders.h"
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "io/files.h"
 #include "storage/folder.h"
 
 namespace millrace::replication {
 
-Result<> sweep_stray_folders(io::Disk& disk, const metadata::Image& image, const std::string& data_folder) {
+Result<> sweep_stray_folders(io::Disk& disk, const metadata::Image& image, BrokerId self,
+                             const std::string& data_folder) {
   MILLRACE_TRY_VALUE(entries, disk.list(data_folder));
   for (const io::FolderEntry& entry : entries) {
     const std::string folder = data_folder + "/" + entry.name;
@@ -17,9 +20,11 @@ Result<> sweep_stray_folders(io::Disk& disk, const metadata::Image& image, const
     const auto name = storage::parse_folder_name(entry.name);
     if (!entry.is_folder || !name) continue;
     const metadata::Topic* topic = image.find_topic(name->topic);
-    if (topic != nullptr && topic->find_partition(name->partition) != nullptr) continue;
-    if (const Result<TopicId> id = storage::read_topic_id(disk, folder); id && image.was_removed(*id)) {
-      MILLRACE_TRY(storage::remove_log_folder(disk, folder));
+    const metadata::Partition* state = topic != nullptr ? topic->find_partition(name->partition) : nullptr;
+    if (state != nullptr && std::ranges::count(state->replicas, self) > 0) continue;
+    const Result<TopicId> id = storage::read_topic_id(disk, folder);
+    if (id && (image.was_removed(*id) || image.find_topic(*id) != nullptr)) {
+      MILLRACE_TRY(clear_stray_folder(disk, image, folder));
     } else {
       log::warn("{} belongs to no known topic; it is kept, and not served", folder);
     }
@@ -32,9 +37,12 @@ Result<> clear_stray_folder(io::Disk& disk, const metadata::Image& image, const 
   if (image.was_removed(id)) return storage::remove_log_folder(disk, folder);
   // The topic's name is left out: with it, the new name might be too long.
   const std::string parent = io::parent_of(folder);
-  const std::string aside =
-      fmt::format("{}/{}{}.stray", parent, id.to_string(), folder.substr(folder.rfind('-')));
-  log::warn("{} holds the data of a topic that the metadata does not know; moving it to {}", folder, aside);
+  std::string aside;
+  for (int copy = 1; aside.empty() || disk.exists(aside); ++copy) {
+    aside = fmt::format("{}/{}{}.{}.stray", parent, id.to_string(), folder.substr(folder.rfind('-')), copy);
+  }
+  log::warn("the metadata gives this broker no such replica as {}; it is kept as {} until you delete it",
+            folder, aside);
   MILLRACE_TRY(disk.rename(folder, aside));
   return disk.sync_folder(parent);
 }

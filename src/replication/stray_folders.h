@@ -9,10 +9,14 @@
 // its topic was, never because the metadata does not know it. These block.
 namespace millrace::replication {
 
-// At start: finishes removals that a crash cut short, and warns of the folders that stay.
-Result<> sweep_stray_folders(io::Disk& disk, const metadata::Image& image, const std::string& data_folder);
+// At start: finishes removals that a crash cut short, sets aside the replicas that are no longer this
+// broker's, and warns of the folders that stay.
+Result<> sweep_stray_folders(io::Disk& disk, const metadata::Image& image, BrokerId self,
+                             const std::string& data_folder);
 
-// Frees the name of a folder that holds another topic's data, by removing or renaming it.
+// Frees the name of a folder that holds another topic's data, by removing or renaming it. Also for a
+// replica that may be the last good copy: left in place, it could be reopened and cut to match an emptier
+// log.
 Result<> clear_stray_folder(io::Disk& disk, const metadata::Image& image, const std::string& folder);
 
 }  // namespace millrace::replication

@@ -31,9 +31,9 @@ class MillraceCluster(Cluster):
     name = "millrace"
 
     def __init__(
-        self, folder: Path, settings: Settings | None = None, *, size: int = 3, prefix: Sequence[str] = ()
+        self, folder: Path, settings: Settings | None = None, *, size: int = 3, prefix: Sequence[str] = (), ensemble: int = 1
     ) -> None:
-        self.zookeeper = ZooKeeper(folder)
+        self.zookeeper = ZooKeeper(folder, ensemble)
         shared = {"zookeeper.connect": self.zookeeper.connect, **(settings or {})}
         nodes = range(1, size + 1)
         super().__init__(

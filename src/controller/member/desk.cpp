@@ -155,7 +155,9 @@ io::Task<protocol::MemberHeartbeatResponse> Desk::answer(protocol::MemberHeartbe
   // A sender whose epoch is stale gets entries too: they tell it who has replaced it.
   if (admitted || admitted.error().code == Errc::stale_broker_epoch)
     entries = follower.entries_after(received);
-  if (admitted && entries.empty() && received.index < follower.index() && !request.reads_store) {
+  // A snapshot cannot be checked against the sender's history, so it must not paper over a rollback.
+  if (admitted && entries.empty() && received.index < follower.index() && !request.reads_store &&
+      !follower.contradicts(received)) {
     response.snapshot = wire::pack(
         co_await io::run_on(context_.runtime.pool, [view = follower.view()] { return snapshot_of(view); }));
   }

@@ -107,6 +107,13 @@ void Follower::note_snapshot(size_t bytes) {
   bytes_since_snapshot_ = 0;
 }
 
+bool Follower::contradicts(metadata::Position position) const {
+  if (recent_.empty() || position.index >= index() || position.index + 1 < recent_.front().index)
+    return false;
+  return !metadata::follows(position,
+                            recent_[static_cast<size_t>(position.index + 1 - recent_.front().index)]);
+}
+
 std::vector<metadata::Entry> Follower::entries_after(metadata::Position position) const {
   std::vector<metadata::Entry> entries;
   if (recent_.empty() || position.index >= index() || position.index + 1 < recent_.front().index)

@@ -46,6 +46,8 @@ class Follower {
 
   // The next entries, as many as suit one reply. None if `position` is not among the recent ones.
   std::vector<metadata::Entry> entries_after(metadata::Position position) const;
+  // Whether the recent entries show that `position` is of another history.
+  bool contradicts(metadata::Position position) const;
   // The size of the entries since the last snapshot, as far as is known here.
   size_t bytes_since_snapshot() const { return bytes_since_snapshot_; }
   size_t snapshot_bytes() const { return snapshot_bytes_; }

@@ -52,8 +52,9 @@ struct RealRuntime::Parts {
   SystemRandom random;
   PosixDisk disk;
   ThreadPool pool;
-  TcpNetwork network{pool};
-  RealZooKeeperConnector zookeeper{pool};
+  ThreadPool lookups{4};  // Apart, so that a failover never waits behind the disk for a name.
+  TcpNetwork network{lookups};
+  RealZooKeeperConnector zookeeper{lookups};
   EpollLoop control;
   std::deque<EpollLoop> loops;
   Runtime runtime{clock, random, disk, network, pool, control, {}, &zookeeper};
@@ -77,6 +78,7 @@ RealRuntime::RealRuntime(size_t loop_count) : parts_(std::make_unique<Parts>(loo
 
 RealRuntime::~RealRuntime() {
   parts_->pool.stop();
+  parts_->lookups.stop();
   for (auto& [loop, thread] : parts_->threads) {
     loop->stop();
     thread.join();
@@ -84,6 +86,7 @@ RealRuntime::~RealRuntime() {
   // Destroying one piece of work may post another.
   for (bool dropped = true; dropped;) {
     dropped = parts_->pool.drop_pending();
+    dropped = parts_->lookups.drop_pending() || dropped;
     for (auto& [loop, thread] : parts_->threads) dropped = loop->drop_pending() || dropped;
   }
 }

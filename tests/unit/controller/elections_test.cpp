@@ -122,6 +122,12 @@ TEST_F(AllCrashed, TheElectionAwaitsEveryLogAndTakesTheHighestEpoch) {
   EXPECT_EQ(state(), "leader 2 isr 2 last known 1");
 }
 
+TEST_F(AllCrashed, AnUncleanElectionPrefersALogThatItKnowsToTheOrderOfTheList) {
+  report(2, 5, 50);
+  EXPECT_TRUE(elect(Election::unclean));
+  EXPECT_EQ(partition().leader.value, 2);
+}
+
 TEST_F(AllCrashed, TheLongerLogWinsWithinAnEpoch) {
   report(1, 5, 50);
   report(2, 5, 51);
@@ -229,7 +235,7 @@ TEST_F(Elections, ThePreferredReplicaLeadsAgainOnceInSync) {
   EXPECT_EQ(state(), "leader 1 isr 1,2,3");
   EXPECT_TRUE(timer.image().find_topic("t")->partitions[0] == partition());
   for (const auto& outcome :
-       elect_leaders(draft, config, Election::preferred, {{"t", 1}, {"t", -1}, {"x", 0}})) {
+       elect_leaders(draft, config, Election::preferred, {{"t", 1}, {"t", -1}, {"x", 0}}, positions)) {
     EXPECT_EQ(refusal(outcome), Errc::unknown_topic);
   }
 }

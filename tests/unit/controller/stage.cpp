@@ -112,7 +112,7 @@ bool Stage::report(int32_t broker, int32_t last_epoch, int64_t end_offset) {
 }
 
 Result<> Stage::elect(Election election) {
-  auto outcome = elect_leaders(draft, config, election, {{"t", 0}}).front();
+  auto outcome = elect_leaders(draft, config, election, {{"t", 0}}, positions).front();
   commit_and_reconcile();
   return outcome;
 }

@@ -1,9 +1,14 @@
+#include "io/files.h"
+#include "metadata/recovery.h"
+#include "replication/stray_folders.h"
 #include "unit/replication/rig.h"
 
 namespace millrace::replication {
 namespace {
 
-using Divergence = Rig;
+struct Divergence : Rig {
+  std::string aside() const { return fmt::format("/3/{}-0.1.stray", id.topic.to_string()); }
+};
 
 TEST_F(Divergence, AFollowerKeepsAcknowledgedRecordsAboveItsOwnHighWatermark) {
   const auto acknowledged = produce(kA, "a");
@@ -107,6 +112,29 @@ TEST_F(Divergence, AReplicaThatIsMovedAwayIsDeleted) {
   elect(kA, {kA, kB});
   EXPECT_FALSE(world.disk().exists("/3/orders-0"));
   EXPECT_TRUE(world.disk().exists("/2/orders-0"));
+}
+
+TEST_F(Divergence, AReplicaThatARestoreTakesAwayIsSetAside) {
+  produce(kA, "a");
+  catch_up(kC, kA);
+  state.replicas = metadata::to_broker_ids({kA, kB});
+  elect(kA, {kA, kB}, {});
+  image =
+      *metadata::recovered_view({.image = std::make_shared<metadata::Image>(image)}, {}, world.wall_ms(), 1)
+           ->image;
+  tell({kC});
+  EXPECT_FALSE(world.disk().exists("/3/orders-0"));
+  EXPECT_FALSE(io::read_file(world.disk(), aside() + "/00000000000000000000.log").value().empty());
+}
+
+TEST_F(Divergence, AReplicaThatWasMovedWhileItsBrokerWasDownIsSetAside) {
+  state.replicas = metadata::to_broker_ids({kA, kB});
+  elect(kA, {kA, kB}, {});
+  restart(kC);
+  EXPECT_TRUE(sweep_stray_folders(world.disk(), image, BrokerId(kB), "/2"));
+  EXPECT_TRUE(sweep_stray_folders(world.disk(), image, BrokerId(kC), "/3"));
+  EXPECT_TRUE(world.disk().exists("/2/orders-0"));
+  EXPECT_TRUE(world.disk().exists(aside()));
 }
 
 TEST_F(Divergence, ATopicThatTheMetadataHasMerelyForgottenIsKept) {
