@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from bench import admin
@@ -26,6 +27,9 @@ def running_then_discarded(cluster: Cluster) -> Iterator[Cluster]:
                 failure.add_note(f"The end of the log of {broker.name} {node}:\n{broker.log_text()[-1500:]}")
         raise
     finally:
+        # On a disk that discards freed blocks, each of thousands of partitions waits milliseconds for the device.
+        with ThreadPoolExecutor(16) as pool:
+            pool.map(shutil.rmtree, cluster.folder.glob("*/data/*/"))
         shutil.rmtree(cluster.folder, ignore_errors=True)
 
 

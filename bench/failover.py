@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kafka.protocol.admin import ElectLeadersRequest, ElectLeadersResponse
 
-from bench import admin, machine
+from bench import admin
 from bench.cluster_contenders import running_then_discarded
 from bench.failover_probe import Probe
 from bench.results import Figures
@@ -42,7 +42,6 @@ def _gap(cluster: Cluster, probe: Probe, fault: Fault) -> float:
     controller = cluster.controller()
     victim = controller if fault.victim == "controller" else min(set(cluster.brokers) - {controller})
     probe.sweep()
-    machine.settle()
     struck = time.monotonic()
     (cluster.pause if fault.silent else cluster.kill)(victim)
     return probe.sweep() - struck

@@ -33,7 +33,7 @@ def status(cluster: MillraceCluster) -> str:
 
     def describe(node: int) -> str:
         broker = cluster.brokers[node]
-        state = f"leads {leaders.count(node)} partitions" if broker.running else "down"
+        state = f"partitions led: {leaders.count(node)}" if broker.running else "down"
         role = ", controller" if broker.running and controller == node else ""
         return f"broker {node}  {broker.bootstrap}  {state}{role}"
 

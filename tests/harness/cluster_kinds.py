@@ -31,7 +31,13 @@ class MillraceCluster(Cluster):
     name = "millrace"
 
     def __init__(
-        self, folder: Path, settings: Settings | None = None, *, size: int = 3, prefix: Sequence[str] = (), ensemble: int = 1
+        self,
+        folder: Path,
+        settings: Settings | None = None,
+        *,
+        size: int = 3,
+        prefix: Sequence[str] = (),
+        ensemble: int = 1,
     ) -> None:
         self.zookeeper = ZooKeeper(folder, ensemble)
         shared = {"zookeeper.connect": self.zookeeper.connect, **(settings or {})}

@@ -12,7 +12,7 @@ import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from harness import ROOT, tool_command
+from harness import ROOT, tool_command, wait_until
 from harness.cluster_kinds import MillraceCluster
 from support.campaigns import applications_running, checked, kill_in_rounds
 from support.client import MIB
@@ -33,23 +33,39 @@ def kills(cluster, options):
 
 
 @contextmanager
-def machine_loaded(cluster, seconds):
-    """Runs a producer at its top speed and two busy loops for each core. Each also ends by itself."""
+def in_background(command, seconds):
+    """The command ends by itself soon after `seconds`, should this process die."""
+    with subprocess.Popen(["timeout", str(seconds + 120), *command], stdout=subprocess.DEVNULL) as process:
+        try:
+            yield
+            assert process.poll() is None, f"{command[0]} ended early"
+        finally:
+            process.terminate()
+
+
+def records_in(clients, topic):
+    def count(partition):
+        with clients.at_leader(topic, partition) as leader:
+            return leader.end_offset(topic, partition)
+
+    return sum(map(count, range(FLOOD_PARTITIONS)))
+
+
+@contextmanager
+def machine_loaded(clients, seconds):
+    """Runs a producer at its top speed and two busy loops for each core. Yields a count of the KiB written."""
+    topic = clients.create_topic("flood", partitions=FLOOD_PARTITIONS, configs=FLOOD_SETTINGS)
     flood = tool_command(
         "kafka-producer-perf-test",
-        *("--bootstrap-server", cluster.bootstrap, "--topic", "flood", "--record-size", "1024"),
+        *("--bootstrap-server", clients.cluster.bootstrap, "--topic", topic.name, "--record-size", "1024"),
         *("--num-records", str(10**12), "--throughput", "-1"),
     )
-    busy_loops = [["sha256sum", "/dev/zero"]] * (2 * len(os.sched_getaffinity(0)))
     with ExitStack() as stack:
-        processes = []
-        for command in (flood, *busy_loops):
-            process = subprocess.Popen(["timeout", str(seconds + 60), *command], stdout=subprocess.DEVNULL)
-            stack.enter_context(process)
-            stack.callback(process.terminate)
-            processes.append(process)
-        yield
-        assert all(process.poll() is None for process in processes), "part of the load ended early"
+        stack.enter_context(in_background(flood, seconds))
+        start = wait_until(lambda: records_in(clients, topic), "the flood to begin", interval=0.5)
+        for _ in range(2 * len(os.sched_getaffinity(0))):
+            stack.enter_context(in_background(["sha256sum", "/dev/zero"], seconds))
+        yield lambda: records_in(clients, topic) - start
 
 
 def idle_seconds():
@@ -70,8 +86,7 @@ def leadership(cluster):
 def load(cluster, options):
     seconds = options.minutes * 60
     clients = ClusterClient(cluster)
-    flood = clients.create_topic("flood", partitions=FLOOD_PARTITIONS, configs=FLOOD_SETTINGS)
-    with applications_running(cluster, "load") as applications, machine_loaded(cluster, seconds):
+    with applications_running(cluster, "load") as applications, machine_loaded(clients, seconds) as written:
         before, started, idle = leadership(cluster), time.monotonic(), idle_seconds()
         while (elapsed := time.monotonic() - started) < seconds:
             time.sleep(min(10, seconds - elapsed))
@@ -82,12 +97,8 @@ def load(cluster, options):
             for application in applications:
                 checked(application.report())
             log.info("%.0f of %.0f s: no failover", time.monotonic() - started, seconds)
-        busy = 1 - (idle_seconds() - idle) / elapsed
+        busy, flooded = 1 - (idle_seconds() - idle) / elapsed, written()
     assert busy >= FULL_LOAD, f"the cores were only {busy:.0%} busy"
-    flooded = 0
-    for partition in range(FLOOD_PARTITIONS):
-        with clients.at_leader(flood, partition) as leader:
-            flooded += leader.end_offset(flood, partition)
     assert flooded > 0, "the flood wrote nothing"
     return f"no leader or controller changed in {elapsed:.0f} s at {busy:.0%} CPU load, with {flooded:,} KiB written"
 
