@@ -166,10 +166,8 @@ class Model : Rig {
       batches_.resize(batches_before);
       // Were the rollback lost, these unacknowledged batches could return, which the model does not follow.
       world.settle();
-      const std::string active = newest_segment();
-      if (const auto opened = disk().open(active, io::OpenMode::write)) (void)(*opened)->sync();
-      (void)disk().sync_folder(folder);
-      rollback_in_doubt_ = crashed();
+      const auto active = disk().open(newest_segment(), io::OpenMode::write);
+      rollback_in_doubt_ = !(active && (*active)->sync() && disk().sync_folder(folder));
     }
   }
 
