@@ -39,7 +39,9 @@ def test_paused_leader_is_replaced_and_acknowledges_nothing_when_it_wakes(cluste
         with cluster.paused(roles.first):
             assert clients.append(topic, b"after") == 1
             stale.send("Produce", **produce_request(topic, {0: batch(b"too late")}))
-        assert stale.receive().responses[0].partition_responses[0].error_code == Error.NOT_LEADER_OR_FOLLOWER
+        # It may append the batch before it hears that it was replaced, and can then only say "perhaps".
+        refusal = stale.receive().responses[0].partition_responses[0].error_code
+        assert refusal in (Error.NOT_LEADER_OR_FOLLOWER, Error.REQUEST_TIMED_OUT)
     cluster.heal()
     assert clients.values(topic) == [b"before", b"after"]
     assert wait_until_identical(cluster, name) == 2
