@@ -1,11 +1,34 @@
 #include "io/real/zookeeper_handle.h"
 
 #include <algorithm>
+#include <map>
 #include <mutex>
 
 #include <zookeeper/zookeeper.h>
 
 namespace millrace::io {
+
+// Owns the calls in flight, because a handle that is closing may drop their completions. Any thread.
+class ZooKeeperHandle::Calls {
+ public:
+  template <typename Call, typename... Fields>
+  Call* add(Fields... fields) {
+    auto call = std::make_shared<Call>(this, std::move(fields)...);
+    const std::scoped_lock lock(mutex_);
+    calls_.emplace(call.get(), call);
+    return call.get();
+  }
+
+  std::shared_ptr<void> take(const void* call) {
+    const std::scoped_lock lock(mutex_);
+    return std::move(calls_.extract(call).mapped());
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<const void*, std::shared_ptr<void>> calls_;
+};
+
 namespace {
 
 using Node = ZooKeeper::Node;
@@ -43,13 +66,13 @@ std::optional<Rejection::Cause> rejection_cause(int code) {
   }
 }
 
-// The library owns a call from when it accepts it until its completion, which closing forces.
 template <typename Call>
-std::unique_ptr<Call> take_back(const void* context) {
-  return std::unique_ptr<Call>(static_cast<Call*>(const_cast<void*>(context)));
+std::shared_ptr<Call> take_back(const void* context) {
+  return std::static_pointer_cast<Call>(static_cast<const Call*>(context)->owner->take(context));
 }
 
 struct GetCall {
+  ZooKeeperHandle::Calls* owner;
   ZooKeeperHandle::Reply<std::optional<Node>> reply;
   int64_t session;
 
@@ -64,6 +87,7 @@ struct GetCall {
 };
 
 struct ChildrenCall {
+  ZooKeeperHandle::Calls* owner;
   ZooKeeperHandle::Reply<std::vector<std::string>> reply;
 
   static void complete(int code, const String_vector* found, const void* context) {
@@ -77,6 +101,7 @@ struct ChildrenCall {
 };
 
 struct MultiCall {
+  ZooKeeperHandle::Calls* owner;
   ZooKeeperHandle::Reply<std::optional<Rejection>> reply;
   std::vector<zoo_op_result_t> results;  // The library writes here until the completion.
 
@@ -124,6 +149,7 @@ std::unique_ptr<ZooKeeperHandle> ZooKeeperHandle::open(const ZooKeeperOptions& o
   std::call_once(silenced, [] { zoo_set_debug_level(static_cast<ZooLogLevel>(0)); });
 
   auto self = std::make_unique<ZooKeeperHandle>();
+  self->calls_ = std::make_unique<Calls>();
   self->on_event_ = std::move(on_event);
   const auto timeout = static_cast<int>(std::chrono::duration_cast<Millis>(options.session_timeout).count());
   self->handle_ =
@@ -151,13 +177,13 @@ void ZooKeeperHandle::get(const std::string& path, ZooKeeper::Watch watch, Reply
   if (watch == ZooKeeper::Watch::yes) {
     zoo_aexists(handle_, path.c_str(), 1, [](int, const Stat*, const void*) {}, nullptr);
   }
-  auto* call = new GetCall{std::move(reply), zoo_client_id(handle_)->client_id};
+  auto* call = calls_->add<GetCall>(std::move(reply), zoo_client_id(handle_)->client_id);
   const int code = zoo_aget(handle_, path.c_str(), 0, GetCall::complete, call);
   if (code != ZOK) take_back<GetCall>(call)->reply(failure(code));
 }
 
 void ZooKeeperHandle::children(const std::string& path, Reply<std::vector<std::string>> reply) {
-  auto* call = new ChildrenCall{std::move(reply)};
+  auto* call = calls_->add<ChildrenCall>(std::move(reply));
   const int code = zoo_aget_children(handle_, path.c_str(), 0, ChildrenCall::complete, call);
   if (code != ZOK) take_back<ChildrenCall>(call)->reply(failure(code));
 }
@@ -166,7 +192,7 @@ void ZooKeeperHandle::multi(const std::vector<Operation>& operations, Reply<std:
   std::vector<zoo_op_t> ops;
   ops.reserve(operations.size());
   for (const Operation& operation : operations) ops.push_back(to_library(operation));
-  auto* call = new MultiCall{std::move(reply), std::vector<zoo_op_result_t>(ops.size())};
+  auto* call = calls_->add<MultiCall>(std::move(reply), std::vector<zoo_op_result_t>(ops.size()));
   const int code = zoo_amulti(handle_, static_cast<int>(ops.size()), ops.data(), call->results.data(),
                               MultiCall::complete, call);
   if (code != ZOK) take_back<MultiCall>(call)->reply(failure(code));

@@ -21,9 +21,11 @@ class ZooKeeperHandle {
   template <typename T>
   using Reply = std::move_only_function<void(Result<T>)>;
 
+  class Calls;
+
   // Blocks to resolve names. Null if none resolves.
   static std::unique_ptr<ZooKeeperHandle> open(const ZooKeeperOptions& options, OnEvent on_event);
-  // Blocks, for seconds at worst. No callback runs afterwards.
+  // Blocks, for seconds at worst. No callback runs afterwards, and calls in flight may get none.
   ~ZooKeeperHandle();
 
   void get(const std::string& path, ZooKeeper::Watch watch, Reply<std::optional<ZooKeeper::Node>> reply);
@@ -35,6 +37,7 @@ class ZooKeeperHandle {
   static void on_watch(_zhandle* handle, int type, int state, const char* path, void* context);
 
   OnEvent on_event_;
+  std::unique_ptr<Calls> calls_;
   _zhandle* handle_ = nullptr;
 };
 

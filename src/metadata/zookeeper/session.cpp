@@ -33,7 +33,7 @@ io::Task<Result<T>> Session::persist(Call call) {
   }
 }
 
-io::Task<Result<std::optional<Node>>> Session::get(std::string path, Watch watch) {
+io::Task<Result<std::optional<Node>>> Session::get(const std::string& path, Watch watch) {
   return persist<std::optional<Node>>(
       [this, path = root() + path, watch] { return client_->get(path, watch); });
 }
@@ -54,7 +54,7 @@ io::Task<Result<std::vector<std::optional<Node>>>> Session::get_all(std::vector<
   co_return nodes;
 }
 
-io::Task<Result<std::vector<std::string>>> Session::children(std::string path) {
+io::Task<Result<std::vector<std::string>>> Session::children(const std::string& path) {
   return persist<std::vector<std::string>>([this, path = root() + path] { return client_->children(path); });
 }
 

@@ -32,10 +32,10 @@ class Session {
   // Rises whenever a write may have left this process.
   uint64_t writes_sent() const { return writes_sent_; }
 
-  io::Task<Result<std::optional<Node>>> get(std::string path, Watch watch = Watch::no);
+  io::Task<Result<std::optional<Node>>> get(const std::string& path, Watch watch = Watch::no);
   io::Task<Result<std::vector<std::optional<Node>>>> get_all(std::vector<std::string> paths,
                                                              Watch watch = Watch::no);
-  io::Task<Result<std::vector<std::string>>> children(std::string path);
+  io::Task<Result<std::vector<std::string>>> children(const std::string& path);
   io::Task<Result<std::optional<Rejection>>> write(std::vector<Operation> operations);
   // Later reads see all that was committed before this. ZooKeeper's own sync does not promise that.
   io::Task<Result<>> barrier();

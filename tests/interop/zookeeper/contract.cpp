@@ -159,6 +159,10 @@ TEST(Ensemble, AnOutageGivesARetriableErrorAndAWipeIsNoticed) {
 }  // namespace
 }  // namespace millrace
 
+// Closing a handle leaks the replies and events that the library had received but not yet delivered.
+// NOLINTNEXTLINE(bugprone-reserved-identifier): the sanitizer's name.
+extern "C" const char* __lsan_default_suppressions() { return "leak:libzookeeper_mt.so"; }
+
 int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
   if (argc != 2) return 2;
