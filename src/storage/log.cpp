@@ -203,6 +203,8 @@ Result<Staged> Log::stage(SharedBytes batch, LeaderEpoch epoch) {
 
 bool Log::has_staged() const { return parts_->appender.has_staged(); }
 
+bool Log::knows_producer(ProducerId id) const { return parts_->contents.producers.knows(id); }
+
 Result<> Log::write_staged() {
   parts_->used = true;
   Result<> written = parts_->appender.write_staged();

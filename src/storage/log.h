@@ -38,6 +38,7 @@ class Log {
   // holds until the next write_staged() succeeds.
   Result<Staged> stage(SharedBytes batch, LeaderEpoch epoch);
   bool has_staged() const;
+  bool knows_producer(ProducerId id) const;  // Staged batches count.
   // Writes and publishes all that is staged, or none of it. The log survives a full disk and a file
   // that would not open; after any other error failure() is set.
   Result<> write_staged();

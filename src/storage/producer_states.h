@@ -18,6 +18,7 @@ class ProducerStates {
  public:
   // Whether `batch` may follow what is staged. A value is the batch that it repeats.
   Result<std::optional<Staged>> check(records::BatchView batch, bool log_never_written) const;
+  bool knows(ProducerId id) const { return producers_.contains(id); }
   // `batch` has its offsets.
   void stage(records::BatchView batch);
   void commit(int64_t now_ms);

@@ -20,10 +20,21 @@ struct Append {
   SharedBytes batch;
   Acks acks;
   io::Duration timeout;
+  bool producer_is_new;
 
   io::Future<Answer> start(replication::Replicas& replicas) {
     const auto found = replicas.find(partition);
-    return found ? (*found)->append(std::move(batch), acks, timeout) : io::ready<Answer>(fail(found.error()));
+    if (!found) return io::ready<Answer>(fail(found.error()));
+    if (producer_is_new && overtakes_first_batch((*found)->log())) {
+      return io::ready<Answer>(
+          fail(Errc::out_of_order_sequence, "the producer's first batch was not stored"));
+    }
+    return (*found)->append(std::move(batch), acks, timeout);
+  }
+
+  bool overtakes_first_batch(const storage::Log& log) const {
+    const records::BatchView header(batch.view());
+    return header.base_sequence() != 0 && !log.knows_producer(header.producer_id());
   }
 };
 
@@ -33,6 +44,7 @@ struct Item {
   ProduceResponse::Partition* reply;
   Result<SharedBytes> batch;
   std::optional<records::ValidationRules> for_pool;  // Set while it has yet to be validated there.
+  std::optional<FirstBatches::Key> new_producer;
 };
 
 void refuse(ProduceResponse::Partition& reply, const Error& error) {
@@ -88,7 +100,10 @@ std::vector<Item> admit_all(Request& request, ProduceRequest& message, ProduceRe
     replies.reserve(topic.partition_data.size());
     for (const ProduceRequest::Partition& data : topic.partition_data) {
       ProduceResponse::Partition& reply = replies.emplace_back(data.index, ErrorCode::none, -1);
+      const auto new_producer = request.client.first_batches.note(
+          response.responses.back().name, {topic.topic_id, data.index}, std::get<ByteView>(data.records));
       if (Result<Item> item = admit(request, message.acks, named, data)) {
+        item->new_producer = new_producer;
         items.emplace_back(std::move(*item)).reply = &reply;
       } else {
         refuse(reply, item.error());
@@ -107,8 +122,8 @@ std::vector<Append> take_appends(std::vector<Item>& items, const ProduceRequest&
   std::vector<Append> appends;
   appends.reserve(items.size());
   for (Item& item : items)
-    appends.push_back(
-        {item.partition, std::move(*item.batch), Acks{message.acks}, io::Millis(message.timeout_ms)});
+    appends.push_back({item.partition, std::move(*item.batch), Acks{message.acks},
+                       io::Millis(message.timeout_ms), item.new_producer.has_value()});
   return appends;
 }
 
@@ -148,6 +163,7 @@ io::Task<ProduceResponse> handle_produce(Request& request, ProduceRequest messag
       hint_at_leader(request, items[i].partition, answers[i].error().code, reply, response);
       continue;
     }
+    if (const auto& key = items[i].new_producer) request.client.first_batches.acknowledge(*key);
     reply.base_offset = answers[i]->base_offset.value;
     reply.log_append_time_ms = answers[i]->log_append_time;
     reply.log_start_offset = answers[i]->log_start_offset.value;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "broker/api/first_batches.h"
 #include "broker/shard.h"
 #include "io/task.h"
 #include "protocol/framing.h"
@@ -21,6 +22,7 @@ struct Client {
   std::shared_ptr<FetchSessions> fetch_sessions;
   // Ready once the newest Produce that was held up on the pool has sent its batches to their partitions.
   std::optional<io::Future<io::Done>> produce_turn;
+  FirstBatches first_batches;
   // The one loop that owned every partition of the last Produce or Fetch, if there was just one.
   Shard* sole_owner = nullptr;
 };
