@@ -42,6 +42,7 @@ class Admin {
          {&Admin::reassign, &Admin::elect, &Admin::change_min_isr, &Admin::delete_records}) {
       if (dice_.one_in(2)) actions.push_back(action);
     }
+    if (dice_.one_in(12)) actions.push_back(&Admin::swell_metadata);
     if (plan_.has_short_lived_topic) actions.push_back(&Admin::recreate_topic);
     return actions;
   }
@@ -51,7 +52,7 @@ class Admin {
   io::Task<> reassign() {
     protocol::AlterPartitionReassignmentsRequest::Partition move{any_partition()};
     if (!dice_.one_in(6)) {
-      const int32_t count = dice_.one_in(2) ? plan_.replicas : dice_.between(plan_.replicas, cluster_.size());
+      const int32_t count = dice_.one_in(2) ? plan_.replicas : dice_.between(plan_.min_isr, cluster_.size());
       move.replicas = dice_.brokers(count, cluster_.size());
     }
     log::info("admin: move partition {} to [{}]", move.partition_index,
@@ -67,12 +68,32 @@ class Admin {
   }
 
   io::Task<> change_min_isr() {
-    constexpr int8_t kTopicResource = 2;
     const std::string value = std::to_string(dice_.between(plan_.min_isr, plan_.replicas));
     log::info("admin: min.insync.replicas={}", value);
+    return set_config("min.insync.replicas", value);
+  }
+
+  // Enough for the controller to take a snapshot and trim its log, which a broker that is away then misses.
+  io::Task<> swell_metadata() {
+    log::info("admin: swell the metadata log");
+    const std::string name = "leader.replication.throttled.replicas";
+    std::vector<std::string> filler;
+    while (filler.size() < 1500) filler.push_back(fmt::format("{0}:{0}", 100'000'000 + filler.size()));
+    for (int round = 0; round < 10 && !workload_.finishing(); ++round) {
+      co_await set_config(name, fmt::format("{}:1,{}", round, fmt::join(filler, ",")));
+    }
+    co_await set_config(name, "");
+  }
+
+  io::Task<> set_config(std::string name, std::string value) {
+    constexpr int8_t kTopicResource = 2;
     const protocol::IncrementalAlterConfigsRequest request{
-        .resources = {{kTopicResource, kLastingTopic, {{.name = "min.insync.replicas", .value = value}}}}};
-    co_await client_.call(workload_.any_broker(), request, 1);
+        .resources = {
+            {kTopicResource, kLastingTopic, {{.name = std::move(name), .value = std::move(value)}}}}};
+    const auto reply = co_await client_.call(workload_.any_broker(), request, 1);
+    if (reply && reply->body.responses.at(0).error_code == protocol::ErrorCode::invalid_config) {
+      cluster_.violations().add("bad-settings", "{}", reply->body.responses[0].error_message.value_or(""));
+    }
   }
 
   io::Task<> delete_records() {

@@ -72,6 +72,7 @@ void Machine::start() {
 io::Task<> Machine::live(Life& life) {
   log::info("starting");
   const Result<> started = co_await life.broker.start();
+  if (life.process.frozen()) co_return;
   if (!started && !life.stopping) exit_error_ = started.error();
   if (started && !life.stopping) {
     log::info("serving");
@@ -91,7 +92,7 @@ io::Task<> Machine::live(Life& life) {
 
 io::Task<> Machine::exit_on_failure(Life& life) {
   Error error = co_await life.broker.failure();
-  if (!life.stopping) exit_error_ = std::move(error);
+  if (!life.stopping && !life.process.frozen()) exit_error_ = std::move(error);
   life.ask_to_stop();
 }
 

@@ -65,7 +65,7 @@ Plan Plan::draw(uint64_t seed) {
   plan.chaos = std::chrono::seconds(8) + plan.session_timeout * dice.between(2, 6);
   plan.cold_disks = dice.one_in(4);
   plan.partitions = dice.one_of({1, 1, 2});
-  plan.replicas = dice.one_in(4) ? dice.between(2, plan.cluster.brokers) : 3;
+  plan.replicas = dice.one_in(4) ? dice.between(1, plan.cluster.brokers) : 3;
   plan.min_isr = std::min(plan.replicas, dice.one_of({1, 2, 2, 2, 2, 3}));
   plan.flushes = dice.one_in(4);
   plan.topic_configs = draw_topic_configs(dice);
