@@ -1,20 +1,15 @@
 """Runs every linter on the given paths, or on the whole project. With --fix, formats instead."""
 
 import argparse
-import hashlib
-import json
 import os
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from pathlib import Path
 
 from check_layers import layering_problems
+from tidy import tidy
 
 ROOT = Path(__file__).resolve().parent.parent
-BUILD = ROOT / "build" / "lint"
-PASSED = BUILD / "passed"
 
 
 def project_files(paths: list[str]) -> list[Path]:
@@ -29,56 +24,6 @@ def run(command: list[str], files: list[Path]) -> bool:
 
 def python_tool(name: str, *arguments: str) -> list[str]:
     return [sys.executable, "-m", name, *arguments]
-
-
-@cache
-def digest_of(path: str) -> bytes:
-    return hashlib.sha256(Path(path).read_bytes()).digest()
-
-
-def tidy_stamps(sources: list[Path]) -> dict[Path, Path]:
-    """For each source, a name that changes with anything that clang-tidy would read for it."""
-    database = json.loads((BUILD / "compile_commands.json").read_text())
-    entries = {Path(entry["file"]): entry for entry in database if Path(entry["file"]) in sources}
-    if unbuilt := set(sources) - set(entries):
-        sys.exit(f"not part of any CMake target: {', '.join(map(str, sorted(unbuilt)))}")
-    chosen = BUILD / "chosen_commands.json"
-    chosen.write_text(json.dumps(list(entries.values())))
-    scan = ["clang-scan-deps-19", "-format=experimental-full", f"-compilation-database={chosen}"]
-    scanned = subprocess.run(scan, stdout=subprocess.PIPE, check=False)
-    if scanned.returncode != 0:
-        sys.exit("some includes could not be found")
-    settings = [str(ROOT / ".clang-tidy"), str(ROOT / "tests" / ".clang-tidy")]
-    stamps = {}
-    for unit in json.loads(scanned.stdout)["translation-units"]:
-        command = unit["commands"][0]
-        source = Path(command["input-file"])
-        digest = hashlib.sha256(entries[source]["command"].encode())
-        for path in settings + command["file-deps"]:
-            digest.update(digest_of(path))
-        stamps[source] = PASSED / digest.hexdigest()
-    return stamps
-
-
-def tidy_one(source: Path, stamp: Path) -> bool:
-    if stamp.exists():
-        return True
-    command = ["clang-tidy-19", "--quiet", "-p", str(BUILD), str(source)]
-    outcome = subprocess.run(command, capture_output=True, text=True, check=False)
-    if outcome.returncode != 0:
-        print(outcome.stdout or outcome.stderr, end="", flush=True)
-        return False
-    stamp.touch()
-    return True
-
-
-def tidy(sources: list[Path]) -> bool:
-    if not sources:
-        return True
-    PASSED.mkdir(exist_ok=True)
-    stamps = tidy_stamps(sources)
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return all(list(pool.map(lambda source: tidy_one(source, stamps[source]), sources)))
 
 
 def is_test(path: Path) -> bool:

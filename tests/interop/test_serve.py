@@ -94,11 +94,17 @@ def test_variables_beat_the_file_and_overrides_beat_both(serve):
     running = serve.start(ANY_PORT, "num.partitions=4", file=file, environment=environment)
     with client_of(running.port) as client:
         values = {name: each.value for name, each in client.describe_configs("1", None, BROKER_RESOURCE).items()}
-    assert [values[name] for name in ("log.retention.hours", "message.max.bytes", "num.partitions")] == ["2", "3000", "4"]
+    assert [values[name] for name in ("log.retention.hours", "message.max.bytes", "num.partitions")] == [
+        "2",
+        "3000",
+        "4",
+    ]
 
 
 def test_advertises_the_address_that_the_client_reached(serve):
-    running = serve.start("listeners=A://127.0.0.1:0,B://127.0.0.2:0", "listener.security.protocol.map=A:PLAINTEXT,B:PLAINTEXT")
+    running = serve.start(
+        "listeners=A://127.0.0.1:0,B://127.0.0.2:0", "listener.security.protocol.map=A:PLAINTEXT,B:PLAINTEXT"
+    )
     first, second = running.ports
     assert advertised(first) == ("127.0.0.1", first)
     assert advertised(second, "127.0.0.2") == ("127.0.0.2", second)
@@ -185,7 +191,9 @@ def test_refuses_the_folder_of_another_node(serve):
 
 
 def test_names_a_settings_file_that_is_missing(tmp_path):
-    done = subprocess.run([millrace_binary(), "serve", "nowhere"], cwd=tmp_path, capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        [millrace_binary(), "serve", "nowhere"], cwd=tmp_path, capture_output=True, text=True, check=False
+    )
     assert (done.returncode, done.stderr) == (1, "millrace: cannot open nowhere: No such file or directory\n")
 
 
