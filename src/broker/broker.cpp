@@ -33,6 +33,7 @@ Broker::~Broker() = default;
 
 io::Task<> Broker::on_each_loop(std::function<void(size_t)> work) {
   std::vector<io::Future<io::Done>> started;
+  started.reserve(node_.runtime.loops.size());
   for (io::Loop* loop : node_.runtime.loops) {
     started.push_back(io::run_on(*loop, [work, index = started.size()] { work(index); }));
   }
@@ -42,12 +43,14 @@ io::Task<> Broker::on_each_loop(std::function<void(size_t)> work) {
 template <typename T, typename Work>
 io::Task<std::vector<T>> Broker::on_each_shard(Work work) {
   std::vector<io::Future<T>> started;
+  started.reserve(node_.shards.size());
   for (Shard* shard : node_.shards) {
     started.push_back(io::ask<T>(shard->loop(), [work, shard](io::Promise<T> promise) {
       shard->replicas().scope().spawn(work(*shard), std::move(promise));
     }));
   }
   std::vector<T> answers;
+  answers.reserve(started.size());
   for (const auto& future : started) answers.push_back(co_await future);
   co_return answers;
 }

@@ -22,7 +22,7 @@ ErrorCode to_error_code(Errc cause) {
     case Errc::no_space:
     case Errc::io_failure:
     case Errc::corrupt_file: return ErrorCode::kafka_storage_error;
-    case Errc::connection_refused: return ErrorCode::network_exception;
+    case Errc::connection_refused:
     case Errc::connection_closed: return ErrorCode::network_exception;
     case Errc::malformed:
     case Errc::invalid_request: return ErrorCode::invalid_request;

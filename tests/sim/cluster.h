@@ -49,7 +49,7 @@ class Cluster {
   std::function<void(const metadata::Image& before, const metadata::Image& after)> on_committed;
 
   // Starts the brokers and runs until all of them serve.
-  explicit Cluster(ClusterOptions options = {});
+  explicit Cluster(const ClusterOptions& options = {});
   ~Cluster();
 
   // Time.
@@ -137,7 +137,7 @@ class Cluster {
   }
 
   io::Task<Produced> produce_alone(int32_t broker, PartitionId partition, Tag tag, ProduceOptions options);
-  void commit(metadata::ImagePtr image);
+  void commit(const metadata::ImagePtr& image);
 
   std::vector<std::unique_ptr<SimDisk>> disks_;  // They outlive the file ranges that the network holds.
   SimWorld world_;

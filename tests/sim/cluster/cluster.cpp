@@ -33,7 +33,7 @@ SimNetwork::Link link_of(int32_t from, int32_t to, std::optional<protocol::ApiKe
 ShowLog::ShowLog() { log_is_shown = true; }
 ShowLog::~ShowLog() { log_is_shown = false; }
 
-Cluster::Cluster(ClusterOptions options)
+Cluster::Cluster(const ClusterOptions& options)
     : world_(options.seed),
       tap_(std::make_unique<MetadataTap>(violations_,
                                          [this](metadata::ImagePtr image) { commit(std::move(image)); })),
@@ -62,7 +62,7 @@ bool Cluster::run_until(const std::function<bool()>& condition, io::Duration lim
   return world_.run_until(condition, limit);
 }
 
-void Cluster::commit(metadata::ImagePtr image) {
+void Cluster::commit(const metadata::ImagePtr& image) {
   const metadata::ImagePtr before = invariants_.image();
   invariants_.on_committed(image);
   if (on_committed) on_committed(*before, *image);

@@ -95,7 +95,8 @@ void History::check_committed(const PartitionId& partition) {
     }
     Write& stored = write(batch.tag);
     const bool idempotent = stored.producer.valid();
-    if (++stored.copies > 1 && (idempotent || stored.copies > stored.possible_copies)) {
+    ++stored.copies;
+    if (stored.copies > 1 && (idempotent || stored.copies > stored.possible_copies)) {
       violations_.add("duplicate", "{} repeats {}", name, batch.to_string());
     } else if (stored.possible_copies == 0) {
       violations_.add("refused-but-stored", "{} holds {}", name, batch.to_string());

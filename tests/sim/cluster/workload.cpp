@@ -20,7 +20,8 @@ Workload::Workload(Cluster& on, const Plan& drawn)
   if (plan.has_short_lived_topic) create(kShortLivedTopic, 1);
   if (plan.has_group) {
     // The offsets topic is made now, since one made during faults may get fewer replicas than the plan needs.
-    cluster.wait(cluster.call(1, protocol::FindCoordinatorRequest{.key = "any"}, 3));
+    MILLRACE_CHECK(
+        cluster.wait(cluster.call(1, protocol::FindCoordinatorRequest{.key = "any"}, 3)).has_value());
     clients_.spawn(run("group", commit_offsets(*this)));
   }
   for (int32_t index = 0; index < plan.partitions; ++index) add_clients(kLastingTopic, index);

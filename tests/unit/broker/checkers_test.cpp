@@ -28,7 +28,7 @@ class Checkers : public testing::Test {
     invariants.on_committed(
         after({metadata::TopicRecord{kId.topic, "t"}, metadata::PartitionRecord{kId, state}}));
   }
-  ~Checkers() override { log::set_level(log::Level::info); }
+  void TearDown() override { log::set_level(log::Level::info); }
 
   metadata::ImagePtr after(const std::vector<metadata::Record>& records) const {
     return std::make_shared<const metadata::Image>(
