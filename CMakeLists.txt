@@ -11,6 +11,6 @@ include(cmake/layers.cmake)
 
 add_subdirectory(src)
 add_subdirectory(tests)
-if(MILLRACE_BENCH AND EXISTS ${PROJECT_SOURCE_DIR}/bench/CMakeLists.txt)
+if(MILLRACE_BENCH)
   add_subdirectory(bench)
 endif()

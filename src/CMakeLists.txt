@@ -20,9 +20,7 @@ millrace_layer(broker USES coordinators controller)
 millrace_layer(cli USES broker)
 
 # Adds the generated codecs, and the target `generated` that makes them.
-include(protocol/generate.cmake OPTIONAL)
+include(protocol/generate.cmake)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cli/main.cpp)
-  add_executable(millrace cli/main.cpp)
-  target_link_libraries(millrace PRIVATE millrace_cli)
-endif()
+add_executable(millrace cli/main.cpp)
+target_link_libraries(millrace PRIVATE millrace_cli)

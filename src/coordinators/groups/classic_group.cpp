@@ -172,8 +172,7 @@ void ClassicGroup::describe(protocol::DescribeGroupsResponse::Group& description
     described.group_instance_id = member.instance_id;
     described.client_id = member.client_id;
     described.client_host = member.client_host;
-    if (state_ != State::stable) continue;
-    described.member_metadata = member.metadata_for(*protocol_);
+    if (state_ == State::stable) described.member_metadata = member.metadata_for(*protocol_);
     described.member_assignment = member.assignment;
   }
 }

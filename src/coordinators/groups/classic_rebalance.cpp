@@ -93,7 +93,6 @@ void ClassicGroup::start_generation(Step& step) {
   held_joins_ = 0;
   for (auto& [id, member] : roster_) {
     unsynced_.insert(unsynced_.end(), id);
-    member.assignment.clear();
     if (!member.join.open()) continue;
     step.answer(member.join, join_response(member, id == leader_));
     renew_session(step, member);

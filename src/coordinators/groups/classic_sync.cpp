@@ -37,6 +37,7 @@ void ClassicGroup::sync(Step& step, const SyncGroupRequest& request, SyncReply r
 
 // A member that the leader leaves out gets an empty assignment.
 void ClassicGroup::assign(Step& step, const SyncGroupRequest& request) {
+  for (auto& [id, member] : roster_) member.assignment.clear();
   for (const auto& given : request.assignments) {
     if (Member* member = roster_.find(given.member_id)) member->assignment = given.assignment;
   }
