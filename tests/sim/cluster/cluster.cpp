@@ -36,7 +36,7 @@ ShowLog::~ShowLog() { log_is_shown = false; }
 Cluster::Cluster(const ClusterOptions& options)
     : world_(options.seed),
       tap_(std::make_unique<MetadataTap>(violations_,
-                                         [this](metadata::ImagePtr image) { commit(std::move(image)); })),
+                                         [this](const metadata::ImagePtr& image) { commit(image); })),
       client_port_(world_.network(), host_of(kClients)) {
   log_through(world_);
   world_.network().latency = std::chrono::microseconds(300);
