@@ -15,6 +15,7 @@ enum class Errc {
   already_exists,
   in_use,
   no_space,
+  no_descriptors,
   io_failure,
   connection_closed,
   connection_refused,
@@ -38,6 +39,7 @@ enum class Errc {
   out_of_order_sequence,
   stale_producer_epoch,
   invalid_txn_state,
+  coordinator_fenced,
   // Partitions.
   offset_out_of_range,
   unknown_topic,

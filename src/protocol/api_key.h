@@ -109,6 +109,8 @@
   X(reserve_producer_ids, 10004, "ReserveProducerIds")  \
   X(ensure_topics, 10005, "EnsureTopics")               \
   X(log_start, 10100, "LogStart")                       \
+  X(copy_batches, 10101, "CopyBatches")                 \
+  X(cleaned_offsets, 10102, "CleanedOffsets")           \
   X(forward_request, 10006, "ForwardRequest")
 
 namespace millrace::protocol {

@@ -20,6 +20,7 @@ ErrorCode to_error_code(Errc cause) {
     case Errc::already_exists:
     case Errc::in_use:
     case Errc::no_space:
+    case Errc::no_descriptors:
     case Errc::io_failure:
     case Errc::corrupt_file: return ErrorCode::kafka_storage_error;
     case Errc::connection_refused:
@@ -40,6 +41,7 @@ ErrorCode to_error_code(Errc cause) {
     case Errc::out_of_order_sequence: return ErrorCode::out_of_order_sequence_number;
     case Errc::stale_producer_epoch: return ErrorCode::invalid_producer_epoch;
     case Errc::invalid_txn_state: return ErrorCode::invalid_txn_state;
+    case Errc::coordinator_fenced: return ErrorCode::transaction_coordinator_fenced;
     case Errc::offset_out_of_range: return ErrorCode::offset_out_of_range;
     case Errc::unknown_topic: return ErrorCode::unknown_topic_or_partition;
     case Errc::unknown_topic_id: return ErrorCode::unknown_topic_id;

@@ -7,6 +7,7 @@
 #include "config/topic_config.h"
 #include "io/task.h"
 #include "metadata/state.h"
+#include "records/control.h"
 #include "replication/leadership.h"
 #include "replication/watch_list.h"
 #include "storage/log.h"
@@ -22,6 +23,17 @@ struct Appended {
   int64_t log_append_time = -1;  // -1 unless the topic stamps its own time.
 };
 
+// How a partition stood with a producer when its coordinator was asked about a transaction. The answer
+// holds only while it still stands so.
+struct TransactionGuard {
+  LeaderEpoch leader_epoch;
+  Offset last_marker;
+
+  bool operator==(const TransactionGuard&) const = default;
+};
+
+class Partition;
+
 // What a partition needs of the loop that holds it.
 class PartitionHost {
  public:
@@ -34,6 +46,10 @@ class PartitionHost {
 
   virtual void maintain_soon(const PartitionId& id) = 0;
   virtual void review_soon(const PartitionId& id) = 0;
+  // Its log has stopped, or has found damage.
+  virtual void on_trouble(const PartitionId& /*id*/) {}
+  // Before each append, as leader or follower: Errc::no_space if its disk is nearly full.
+  virtual Result<> admit_write(const Partition& /*partition*/, size_t /*bytes*/) { return {}; }
 };
 
 // This broker's replica of one partition, as leader (partition_leader.cpp) or as follower
@@ -60,6 +76,8 @@ class Partition : public std::enable_shared_from_this<Partition> {
   Offset end_offset() const { return log_->end_offset(); }
   // Consumers see, and acks=-1 has promised, only what is below it.
   Offset high_watermark() const { return high_watermark_; }
+  // Readers of committed transactions see only what is below it.
+  Offset stable_offset() const { return log_->stable_offset(high_watermark_); }
   storage::Log& log() { return *log_; }
 
   // Whether a request that believes in `epoch` (or in none) may be served by a replica, or by the leader.
@@ -83,7 +101,18 @@ class Partition : public std::enable_shared_from_this<Partition> {
   // asks for one and, with Acks::all, the high watermark. Once the batch may be stored, the only errors are
   // Errc::timed_out and Errc::not_enough_replicas_after_append.
   io::Future<Result<Appended>> append(SharedBytes batch, Acks acks,
-                                      io::Duration timeout = std::chrono::minutes(1));
+                                      io::Duration timeout = std::chrono::minutes(1),
+                                      std::optional<TransactionGuard> guard = std::nullopt);
+  // Nothing if the producer has a transaction open here in `epoch`. Otherwise its coordinator must vouch for
+  // a transactional batch, and append() must be given this; without it, or if a marker has come between,
+  // the batch is Errc::invalid_txn_state. Errc::stale_producer_epoch if `epoch` is over.
+  Result<std::optional<TransactionGuard>> guard_transaction(ProducerId producer, int16_t epoch) const;
+  // As append() with Acks::all. Errc::stale_producer_epoch or Errc::coordinator_fenced if it comes too late.
+  // With `bumps_epoch`, the marker must also be of a later epoch than a transaction that it ends.
+  io::Future<Result<Appended>> append_marker(const records::Marker& marker, bool bumps_epoch,
+                                             io::Duration timeout);
+  // Asks the controller for another leader from the ISR, if there is one. It holds for this epoch.
+  void give_way() { giving_way_ = true; }
   // Moves the start up to `start`; once the ISR has too, answers with the lowest start in it.
   io::Future<Result<Offset>> delete_records(Offset start, io::Duration timeout);
 
@@ -158,6 +187,7 @@ class Partition : public std::enable_shared_from_this<Partition> {
 
   std::unique_ptr<Leadership> leadership_;
   bool isolated_ = false;
+  bool giving_way_ = false;
   std::vector<PendingAppend> staged_;   // Waiting for this turn's write.
   std::vector<PendingAppend> written_;  // Waiting for a sync or for the high watermark.
   std::vector<PendingDeletion> deletions_;

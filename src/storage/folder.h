@@ -39,10 +39,14 @@ std::optional<FolderName> parse_folder_name(std::string_view name);
 
 // Recovers the logs that exist and durably creates the others, which share their waits for the disk.
 // One answer for each spec: Errc::already_exists if the folder holds another topic id,
-// Errc::corrupt_file for damage before the recovery point.
+// Errc::corrupt_file for a damaged checkpoint. A segment that is missing or short becomes Log::damage().
 std::vector<Result<StoredLog>> open_logs(io::Disk& disk, const io::Clock& clock,
                                          std::span<const LogSpec> specs);
 Result<StoredLog> open_log(io::Disk& disk, const io::Clock& clock, const LogSpec& spec);
+
+// Where a log that was closed cleanly ends, from its checkpoint and the sizes of its files. An error if the
+// folder or a file is missing or shorter than it was. Changes nothing.
+Result<Offset> closed_end_offset(io::Disk& disk, const std::string& folder);
 
 // Errc::not_found if the folder is missing or has no id.
 Result<TopicId> read_topic_id(io::Disk& disk, const std::string& folder);

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "base/bytes.h"
 #include "base/ids.h"
@@ -32,6 +34,10 @@ class Log {
   size_t segment_count() const;
   // Why the log has stopped for good, or null. Appends, reads and syncs then return this error.
   const Error* failure() const;
+  // Stops it for good, as its own error would: for a failure of the disk that another log met.
+  void fail_with(const Error& error);
+  // `tell` is called, on a later turn of the loop, when the log stops or finds damage.
+  void on_trouble(std::function<void()> tell);
 
   // Checks a validated batch against its producer's state, staged batches included, and stamps it in
   // place. An error leaves the other staged batches as they are. No answer, a duplicate's included,
@@ -45,7 +51,18 @@ class Log {
   // Writes whole batches of the leader's, whose CRCs were checked, as they are; nothing may be staged.
   // Errc::corrupt_batch, and nothing is stored, unless offsets go on from the end and epochs do not fall.
   // A log that holds no batch also takes the batch that its end lies inside.
-  Result<> append_replicated(SharedBytes batches);
+  // Below `gaps_below`, offsets may be left out: the leader has compacted them away.
+  Result<> append_replicated(SharedBytes batches, Offset gaps_below = Offset(0));
+  // If a write would open a file while too many wait to be synced and closed: ready when it is its turn.
+  std::optional<io::Future<io::Done>> wait_for_descriptor();
+
+  // Staged batches count in the first, and not in the second.
+  std::optional<ProducerView> producer(ProducerId id) const;
+  std::vector<ProducerView> producers() const;
+  // Below it, every transaction was ended by a marker that is below `high_watermark`.
+  Offset stable_offset(Offset high_watermark) const;
+  // Those with a record or their marker in [from, to), in order of first offset.
+  std::vector<AbortedTransaction> aborted_between(Offset from, Offset to) const;
 
   // Makes all that was written so far durable, and the current epoch. Callers share the work.
   io::Future<Result<>> sync();
@@ -86,6 +103,26 @@ class Log {
   io::Future<Result<>> delete_before(Offset start);
   // What restart_at() needs to begin another replica at start_offset().
   Bytes state_at_start() const;
+
+  // Checks about `max_bytes` of the batches from `from` on. What it finds is added to damage().
+  io::Future<Result<Scrubbed>> scrub(Offset from, uint64_t max_bytes);
+  // What reads, scrubs and recovery have found so far, in order.
+  std::vector<Damage> damage() const;
+  // For another replica's mend(): up to about 1 MiB.
+  io::Future<Result<Copy>> copy(CopyRequest request);
+
+  // Chores, which rewrite segments beside live traffic. While one runs, another is Errc::in_use. A cut or
+  // the log's end calls it off, with Errc::not_leader.
+  // Patches each damaged segment for which `source` has anything. Damaged offsets from `give_up_from` on
+  // are given up even if it has nothing. No error if damage is left.
+  io::Future<Result<>> mend(CopySource source, Offset give_up_from = Offset(INT64_MAX));
+  // Zero unless compact() is due; the log with the highest goes first. No I/O.
+  double compaction_need(const CompactionBounds& bounds) const;
+  io::Future<Result<CompactionReport>> compact(const CompactionBounds& bounds);
+  CleanState clean_state() const;  // Its offset is at least the start.
+  // Applies retention inside a first segment that is larger than the roll limits now allow.
+  bool needs_trim(Offset high_watermark) const;
+  io::Future<Result<>> trim(Offset high_watermark);
 
   // These two are durable when their future is ready. Until then, nothing may be appended, read or
   // maintained, and the accessors describe the log as it was. Nothing may be staged.

@@ -15,6 +15,18 @@ struct LogConfig {
   int64_t producer_expiry_ms = 86'400'000;
   int64_t flush_ms = std::numeric_limits<int64_t>::max();  // maintain() syncs data that is this old.
 
+  // A segment also rolls at this size, but takes one batch of up to segment_bytes.
+  int32_t roll_bytes = std::numeric_limits<int32_t>::max();
+  // The roll limits follow from the retention, so segments from before a change may need trim().
+  bool trims_by_time = false;
+  bool trims_by_size = false;
+
+  bool compacts = false;
+  double min_dirty_ratio = 0.5;
+  int64_t min_compaction_lag_ms = 0;
+  int64_t max_compaction_lag_ms = std::numeric_limits<int64_t>::max();
+  int64_t delete_retention_ms = 86'400'000;
+
   bool operator==(const LogConfig&) const = default;
 };
 

@@ -46,6 +46,7 @@ struct LogContents {
   std::vector<std::unique_ptr<Segment>> segments;  // Never empty; only the last may hold no batch.
   EpochHistory epochs;
   ProducerStates producers;
+  CleanState clean;
   Offset high_watermark = Offset(0);  // The newest that was given.
   Offset saved_high_watermark = Offset(0);
 

@@ -80,7 +80,7 @@ Result<std::optional<Fetched>> Reader::try_read(const ReadRequest& request) {
   MILLRACE_TRY(check_range(request.from));
   if (finds_nothing(request)) return Fetched{SharedBytes(), request.from};
   Segment& segment = contents_.segment_of(request.from);
-  if (!segment.file || segment.suspect) return std::nullopt;
+  if (!segment.file) return std::nullopt;
   storage_.segments->use(segment);
 
   const auto start = find_start(segment, request.from);
@@ -112,7 +112,6 @@ Result<Fetched> Reader::finish_read(Offset from, Offset base, Result<ColdRead::F
   // Retention may have taken the segment meanwhile.
   MILLRACE_TRY(check_range(from));
   Segment& segment = *contents_.find(base);
-  segment.suspect |= found ? found->stopped_at_damage : found.error().code == Errc::corrupt_file;
   if (!found) return fail(std::move(found.error()));
 
   if (!segment.file) segment.file = std::move(found->file);

@@ -4,11 +4,13 @@
 #include <list>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "base/ids.h"
 #include "io/disk.h"
 #include "records/batch.h"
 #include "storage/index_file.h"
+#include "storage/log_types.h"
 
 namespace millrace::storage {
 
@@ -28,8 +30,15 @@ struct SegmentSummary {
   int64_t last_append_ms = 0;
   uint32_t last_indexed_position = 0;
   int64_t last_indexed_timestamp = -1;
+  uint32_t generation = 0;  // How often the file of this name has been replaced.
 
   bool empty() const { return size == 0; }
+};
+
+// Damaged offsets, and the bytes of the segment's file that stand where they were.
+struct Hole : Damage {
+  uint32_t position = 0;
+  uint32_t end_position = 0;
 };
 
 struct Segment;
@@ -52,7 +61,8 @@ struct Segment : SegmentSummary {
   Segment(Offset base_offset, int32_t interval);
   Segment(const SegmentSummary& summary, IndexStamp offset_stamp, IndexStamp time_stamp);
 
-  // Accounts for a batch that was written at the end.
+  // Accounts for a batch that was written at the end. One that follows a gap in the offsets is always
+  // indexed, which vouches for its offset: the batch's own CRC does not.
   void add(records::BatchView batch, int64_t now_ms);
   // Ends the time index with the largest timestamp, when the next segment starts.
   void finish_indexes();
@@ -67,7 +77,10 @@ struct Segment : SegmentSummary {
   uint64_t changes = 0;
   uint64_t synced_changes = 0;
   bool needs_trim = false;
-  bool suspect = false;  // Damage was seen, so every read is checked.
+  // From this position on, the page cache is known to hold what this process wrote, and offsets have no gap.
+  // Reads of anything before it are checked.
+  uint32_t trusted_from = 0;
+  std::vector<Hole> holes;  // In order.
 
   std::shared_ptr<io::File> file;  // Held while it is in the cache, or dirty.
   bool writable = false;

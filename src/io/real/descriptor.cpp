@@ -21,6 +21,9 @@ Errc cause_of(int number) {
     case ENOSPC:
     case EDQUOT:
       return Errc::no_space;
+    case EMFILE:
+    case ENFILE:
+      return Errc::no_descriptors;
     case ECONNREFUSED:
       return Errc::connection_refused;
     case EPIPE:

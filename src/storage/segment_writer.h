@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/result.h"
+#include "io/disk.h"
+#include "storage/segment.h"
+
+namespace millrace::storage {
+
+// Writes a new file for `<base>.log` beside it, which counts for nothing until a checkpoint names it. Blocks;
+// it may move between pool threads from one call to the next.
+class SegmentWriter {
+ public:
+  // `first` is the first of the segments that it is to replace. Does no I/O.
+  SegmentWriter(io::Disk& disk, std::string folder, const SegmentSummary& first);
+
+  // Offsets rise, and may have gaps. The first batch may begin below the base, if it holds that offset.
+  Result<> add(records::BatchView batch);
+  // Makes the file, its indexes and their names durable.
+  Result<> finish();
+
+  const Segment& segment() const { return segment_; }
+
+ private:
+  Result<> flush();
+
+  io::Disk& disk_;
+  std::string folder_;
+  Segment segment_;
+  std::shared_ptr<io::File> file_;
+  Bytes buffer_;
+  uint64_t written_out_ = 0;
+};
+
+}  // namespace millrace::storage
