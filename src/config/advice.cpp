@@ -3,19 +3,10 @@
 #include <fmt/format.h>
 
 #include "config/text.h"
-#include "config/topic_config.h"
 #include "config/unserved.h"
 
 namespace millrace::config {
 namespace {
-
-bool asks_for_compaction(const Setting& topic, std::string_view text) {
-  const auto value = parse_value(topic.domain, text);
-  if (topic.name != "cleanup.policy" || !value) return false;
-  TopicConfig config;
-  topic.to_topic(config, *value);
-  return config.compacts;
-}
 
 std::string_view stronger_spelling(const Setting& topic, const std::string& name, const Settings& settings) {
   for (const Setting& spelling : topic.spellings) {
@@ -40,10 +31,6 @@ Warnings effect_warnings(const std::vector<Setting>& table, const Settings& sett
       idle.emplace_back(name);
     } else if (!stronger.empty()) {
       warnings.push_back(fmt::format("{} has no effect, because {} is set too", name, stronger));
-    } else if (asks_for_compaction(topic, text)) {
-      warnings.push_back(fmt::format(
-          "{} has compact: records need keys, but Millrace does not compact yet, so old values are kept",
-          name));
     }
   }
   if (!idle.empty()) {

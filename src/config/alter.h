@@ -14,8 +14,9 @@ namespace millrace::config {
 Result<Warnings> validate_topic_settings(const Settings& settings);
 // A setting that is read only at the start is Errc::invalid_request, as in Kafka.
 Result<Warnings> validate_dynamic_broker_settings(const Settings& settings);
+Result<Warnings> validate_group_settings(const BrokerConfig& broker, const Settings& settings);
 
-enum class Resource { topic, broker };
+enum class Resource { topic, broker, group };
 
 // Numbered as in IncrementalAlterConfigs.
 enum class Operation : int8_t { set = 0, remove = 1, append = 2, subtract = 3 };

@@ -12,4 +12,10 @@ BrokerConfig::BrokerConfig()
   }
 }
 
+std::vector<std::string> BrokerConfig::data_folders() const {
+  std::vector<std::string> folders{log_dir};
+  if (!log_dirs.empty()) folders.insert(folders.end(), log_dirs.begin() + 1, log_dirs.end());
+  return folders;
+}
+
 }  // namespace millrace::config

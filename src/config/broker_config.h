@@ -22,15 +22,28 @@ struct Listener {
   bool operator==(const Listener&) const = default;
 };
 
+enum class Assignor { uniform, range, roundrobin };
+// Which ways a live group may move: an upgrade is from the classic protocol to the consumer protocol.
+enum class MigrationPolicy { bidirectional, upgrade, downgrade, disabled };
+
+// The classic protocol is always on.
+struct RebalanceProtocols {
+  bool consumer = false;
+};
+
 // What a broker was started with. A field is named after its setting.
 struct BrokerConfig {
   BrokerConfig();  // Every setting at its default.
 
+  // Every data folder, `log_dir` first. Never empty.
+  std::vector<std::string> data_folders() const;
+
   BrokerId node_id;
   std::optional<std::string> broker_rack;
   std::optional<std::string> cluster_id;
-  std::string log_dir;
-  std::vector<Listener> listeners;  // Never empty; without KRaft's controller listeners.
+  std::string log_dir;                // The first data folder, which also holds the metadata.
+  std::vector<std::string> log_dirs;  // As given, or empty. Read it through data_folders().
+  std::vector<Listener> listeners;    // Never empty; without KRaft's controller listeners.
 
   int32_t num_partitions{};
   int16_t default_replication_factor{};
@@ -45,6 +58,25 @@ struct BrokerConfig {
   int64_t log_retention_check_interval_ms{};
   int32_t producer_id_expiration_ms{};
 
+  bool log_cleaner_enable{};
+  int64_t log_cleaner_backoff_ms{};
+  int64_t log_cleaner_dedupe_buffer_size{};       // For all loops together.
+  int64_t log_cleaner_io_max_bytes_per_second{};  // At least 1; INT64_MAX: no limit.
+  int64_t log_scrub_interval_ms{};                // -1: never.
+  int64_t log_scrub_bytes_per_second{};
+  int64_t log_dir_reserve_bytes{};  // -1: the broker chooses.
+  int64_t log_dir_failure_timeout_ms{};
+
+  int32_t transaction_max_timeout_ms{};
+  int32_t transactional_id_expiration_ms{};
+  int32_t transaction_state_log_num_partitions{};
+  int16_t transaction_state_log_replication_factor{};
+  int32_t transaction_state_log_min_isr{};
+  int32_t transaction_state_log_segment_bytes{};
+  bool transaction_partition_verification_enable{};
+  int32_t transaction_abort_timed_out_transaction_cleanup_interval_ms{};
+  int32_t transaction_remove_expired_transaction_cleanup_interval_ms{};
+
   int32_t offsets_topic_num_partitions{};
   int16_t offsets_topic_replication_factor{};  // Whoever creates the topic caps this at the live brokers.
   int32_t offsets_topic_segment_bytes{};
@@ -54,6 +86,22 @@ struct BrokerConfig {
   int32_t group_max_session_timeout_ms{};
   int32_t group_initial_rebalance_delay_ms{};
   int32_t group_max_size{};
+  int32_t offsets_retention_minutes{};
+  int64_t offsets_retention_check_interval_ms{};
+
+  RebalanceProtocols group_coordinator_rebalance_protocols;
+  int32_t group_consumer_session_timeout_ms{};  // A group may have its own: see group_config.h.
+  int32_t group_consumer_min_session_timeout_ms{};
+  int32_t group_consumer_max_session_timeout_ms{};
+  int32_t group_consumer_heartbeat_interval_ms{};  // Likewise.
+  int32_t group_consumer_min_heartbeat_interval_ms{};
+  int32_t group_consumer_max_heartbeat_interval_ms{};
+  int32_t group_consumer_assignment_interval_ms{};  // Likewise.
+  int32_t group_consumer_min_assignment_interval_ms{};
+  int32_t group_consumer_max_assignment_interval_ms{};
+  int32_t group_consumer_max_size{};
+  std::vector<Assignor> group_consumer_assignors;  // Never empty; the first is the default.
+  MigrationPolicy group_consumer_migration_policy{};
 
   std::optional<std::string> zookeeper_connect;  // Without it, this is a single node.
   int32_t zookeeper_session_timeout_ms{};

@@ -33,6 +33,7 @@ struct Description {
 std::vector<Description> describe_topic(const BrokerConfig& broker, const DynamicLayers& dynamic,
                                         const Settings& overrides);
 std::vector<Description> describe_broker(const BrokerConfig& broker, const DynamicLayers& dynamic);
+std::vector<Description> describe_group(const BrokerConfig& broker, const Settings& overrides);
 // For the broker resource with an empty name: only what was set for the whole cluster.
 std::vector<Description> describe_cluster_defaults(const Settings& cluster);
 

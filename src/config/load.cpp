@@ -1,6 +1,7 @@
 #include "config/load.h"
 
 #include <algorithm>
+#include <filesystem>
 
 #include <fmt/format.h>
 
@@ -44,6 +45,17 @@ Result<> settle_node_id(const Entries& entries, BrokerConfig& config) {
   return {};
 }
 
+// By their names alone. The folders' locks catch two names that lead to one place.
+bool overlap(std::string_view first, std::string_view second) {
+  const auto normal = [](std::string_view folder) {
+    const std::string path = (std::filesystem::path(folder) / "").lexically_normal().string();
+    return path.starts_with('/') || path == "./" || path.starts_with("../") ? path : "./" + path;
+  };
+  const std::string one = normal(first);
+  const std::string other = normal(second);
+  return one.starts_with(other) || other.starts_with(one);
+}
+
 Result<> settle_log_dir(const Entries& entries, BrokerConfig& config) {
   auto given = entries.find("log.dirs");
   if (given == entries.end()) given = entries.find("log.dir");
@@ -51,14 +63,17 @@ Result<> settle_log_dir(const Entries& entries, BrokerConfig& config) {
   const auto& [name, entry] = *given;
   const auto folders = split_list(entry.value);
   if (folders.empty()) return refuse(entry, "{} is empty; name a folder or remove it", name);
-  if (folders.size() > 1) {
-    return refuse(
-        entry,
-        "{} lists {} folders, but Millrace keeps its data in one; name one, on a RAID or LVM volume "
-        "to use several disks",
-        name, folders.size());
+  for (size_t later = 1; later < folders.size(); ++later) {
+    for (size_t earlier = 0; earlier < later; ++earlier) {
+      if (!overlap(folders[earlier], folders[later])) continue;
+      return refuse(entry,
+                    "{} lists {} and {}, which are the same or one inside the other; name separate folders",
+                    name, in_quotes(folders[earlier]), in_quotes(folders[later]));
+    }
   }
-  config.given["log.dirs"] = config.log_dir = folders.front();
+  config.log_dirs.assign(folders.begin(), folders.end());
+  config.log_dir = folders.front();
+  config.given["log.dirs"] = fmt::to_string(fmt::join(folders, ","));
   return {};
 }
 

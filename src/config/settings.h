@@ -29,6 +29,7 @@ enum class Source : int8_t {
   dynamic_cluster = 3,
   static_broker = 4,
   default_value = 5,
+  group = 8,  // Wins over all, in spite of its number.
 };
 
 }  // namespace millrace::config

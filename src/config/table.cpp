@@ -45,6 +45,8 @@ void store(Config& config, const Value& value) {
   using Stored = std::remove_reference_t<decltype(field)>;
   if constexpr (std::is_same_v<Stored, BrokerId>) {
     field = BrokerId(static_cast<int32_t>(value.number));
+  } else if constexpr (std::is_same_v<Stored, double>) {
+    field = value.real;
   } else if constexpr (std::is_scalar_v<Stored>) {
     field = static_cast<Stored>(value.number);
   } else if (!value.text.empty()) {
@@ -55,6 +57,42 @@ void store(Config& config, const Value& value) {
 void store_cleanup_policy(TopicConfig& config, const Value& value) {
   config.deletes = (value.number & 1) != 0;
   config.compacts = (value.number & 2) != 0;
+}
+
+void store_cleaner_rate(BrokerConfig& config, const Value& value) {
+  constexpr auto kBeyond = static_cast<double>(INT64_MAX);
+  config.log_cleaner_io_max_bytes_per_second =
+      value.real >= kBeyond ? INT64_MAX : static_cast<int64_t>(value.real);
+}
+
+void store_rebalance_protocols(BrokerConfig& config, const Value& value) {
+  config.group_coordinator_rebalance_protocols.consumer = (value.number & 2) != 0;
+}
+
+std::optional<Assignor> assignor_named(std::string_view name) {
+  const std::string lower = lowercase(name);
+  if (lower == "uniform" || name == "org.apache.kafka.coordinator.group.assignor.UniformAssignor") {
+    return Assignor::uniform;
+  }
+  if (lower == "range" || name == "org.apache.kafka.coordinator.group.assignor.RangeAssignor") {
+    return Assignor::range;
+  }
+  return lower == "roundrobin" ? std::optional(Assignor::roundrobin) : std::nullopt;
+}
+
+Domain assignors() {
+  return {.type = Type::list,
+          .shape = "a list of uniform, range, roundrobin",
+          .accepts_item = [](std::string_view name) { return assignor_named(name).has_value(); }};
+}
+
+void store_assignors(BrokerConfig& config, const Value& value) {
+  auto& stored = config.group_consumer_assignors;
+  stored.clear();
+  for (const std::string_view name : split_list(value.text)) {
+    const Assignor assignor = *assignor_named(name);
+    if (std::ranges::find(stored, assignor) == stored.end()) stored.push_back(assignor);
+  }
 }
 
 Setting broker(const char* name, Domain domain, const char* default_value, const char* help,
@@ -122,9 +160,10 @@ std::vector<Setting> node_rows() {
              store<&B::broker_rack>),
       broker("cluster.id", text(), kNone, "The cluster's id. Without it, one is made at the first start.",
              store<&B::cluster_id>),
-      broker("log.dirs", list("one folder"), "./millrace-data", "Where all data is kept.",
+      broker("log.dirs", list("a list of folders"), "./millrace-data",
+             "Where data is kept, one folder for each disk. The first also holds the metadata.",
              store<&B::log_dir>),
-      broker("log.dir", list("one folder"), kNone, "Stands in for log.dirs when that is not set."),
+      broker("log.dir", list("a list of folders"), kNone, "Stands in for log.dirs when that is not set."),
       broker("listeners", list("a list of NAME://host:port"), "PLAINTEXT://127.0.0.1:9092",
              "Where to accept connections. An empty host is every interface, port 0 is any free port, and "
              "an IPv6 address goes in brackets."),
@@ -177,6 +216,116 @@ std::vector<Setting> request_rows() {
   };
 }
 
+std::vector<Setting> disk_rows() {
+  using B = BrokerConfig;
+  return {
+      broker("log.cleaner.enable", boolean(), "true",
+             "Whether topics are compacted. Without it the internal topics grow for ever.",
+             store<&B::log_cleaner_enable>),
+      broker("log.cleaner.backoff.ms", int64(0), "15000", "How often to look for a partition to compact.",
+             store<&B::log_cleaner_backoff_ms>),
+      broker("log.cleaner.dedupe.buffer.size", int64(1), "134217728",
+             "The most memory for the keys of all compactions together. It is taken only while they run.",
+             store<&B::log_cleaner_dedupe_buffer_size>),
+      broker("log.cleaner.io.max.bytes.per.second", {.type = Type::real, .min = 1, .max = INT64_MAX},
+             "1.7976931348623157E308", "How fast compaction may read and write.", store_cleaner_rate),
+      broker("log.scrub.interval.ms", without_zero(int64(-1)), "604800000",
+             "How often all stored batches are read and checked; -1 is never. Millrace's own.",
+             store<&B::log_scrub_interval_ms>),
+      broker("log.scrub.bytes.per.second", int64(1), "16777216",
+             "How fast that check may read. Millrace's own.", store<&B::log_scrub_bytes_per_second>),
+      broker("log.dir.reserve.bytes", int64(-1), "-1",
+             "A data folder with less free space than this refuses writes; -1 lets the broker choose. "
+             "Millrace's own.",
+             store<&B::log_dir_reserve_bytes>),
+      broker("log.dir.failure.timeout.ms", int64(1), "30000",
+             "A broker stops if for this long it cannot tell the controller that a data folder has failed.",
+             store<&B::log_dir_failure_timeout_ms>),
+  };
+}
+
+std::vector<Setting> transaction_rows() {
+  using B = BrokerConfig;
+  return {
+      broker("transaction.max.timeout.ms", int32(1), "900000",
+             "The longest transaction timeout that a producer may ask for.",
+             store<&B::transaction_max_timeout_ms>),
+      broker("transactional.id.expiration.ms", int32(1), "604800000",
+             "How long an unused transactional id is remembered.", store<&B::transactional_id_expiration_ms>),
+      broker("transaction.state.log.num.partitions", int32(1), "50",
+             "Partitions that `__transaction_state` is created with.",
+             store<&B::transaction_state_log_num_partitions>),
+      broker("transaction.state.log.replication.factor", int16(1), "3",
+             "Replicas that `__transaction_state` grows to as brokers register.",
+             store<&B::transaction_state_log_replication_factor>),
+      broker("transaction.state.log.min.isr", int32(1), "2",
+             "The min.insync.replicas that `__transaction_state` is created with. It never needs more "
+             "replicas than it has.",
+             store<&B::transaction_state_log_min_isr>),
+      broker("transaction.state.log.segment.bytes", int32(kMiB), "104857600",
+             "The segment size that `__transaction_state` is created with.",
+             store<&B::transaction_state_log_segment_bytes>),
+      broker("transaction.partition.verification.enable", boolean(), "true",
+             "Whether a leader asks the coordinator that a partition is in a transaction before the first "
+             "write to it.",
+             store<&B::transaction_partition_verification_enable>),
+      broker("transaction.abort.timed.out.transaction.cleanup.interval.ms", int32(1), "10000",
+             "How often transactions that have timed out are aborted.",
+             store<&B::transaction_abort_timed_out_transaction_cleanup_interval_ms>),
+      broker("transaction.remove.expired.transaction.cleanup.interval.ms", int32(1), "3600000",
+             "How often transactional ids that have expired are removed.",
+             store<&B::transaction_remove_expired_transaction_cleanup_interval_ms>),
+  };
+}
+
+std::vector<Setting> consumer_protocol_rows() {
+  using B = BrokerConfig;
+  return {
+      broker("group.coordinator.rebalance.protocols",
+             {.type = Type::list, .choices = {"classic", "consumer", "streams", "share"}}, "classic,consumer",
+             "The group protocols that are on. It must have classic; streams and share are not served.",
+             store_rebalance_protocols),
+      broker("group.consumer.session.timeout.ms", int32(1), "45000",
+             "With the consumer protocol, how long a member may be silent before it is removed.",
+             store<&B::group_consumer_session_timeout_ms>),
+      broker("group.consumer.min.session.timeout.ms", int32(1), "45000",
+             "The shortest consumer.session.timeout.ms that a group may have.",
+             store<&B::group_consumer_min_session_timeout_ms>),
+      broker("group.consumer.max.session.timeout.ms", int32(1), "60000",
+             "The longest consumer.session.timeout.ms that a group may have.",
+             store<&B::group_consumer_max_session_timeout_ms>),
+      broker("group.consumer.heartbeat.interval.ms", int32(1), "5000",
+             "With the consumer protocol, how often members are told to report.",
+             store<&B::group_consumer_heartbeat_interval_ms>),
+      broker("group.consumer.min.heartbeat.interval.ms", int32(1), "5000",
+             "The shortest consumer.heartbeat.interval.ms that a group may have.",
+             store<&B::group_consumer_min_heartbeat_interval_ms>),
+      broker("group.consumer.max.heartbeat.interval.ms", int32(1), "15000",
+             "The longest consumer.heartbeat.interval.ms that a group may have.",
+             store<&B::group_consumer_max_heartbeat_interval_ms>),
+      broker("group.consumer.assignment.interval.ms", int32(0), "1000",
+             "With the consumer protocol, the least time between two new assignments of a group.",
+             store<&B::group_consumer_assignment_interval_ms>),
+      broker("group.consumer.min.assignment.interval.ms", int32(0), "0",
+             "The shortest consumer.assignment.interval.ms that a group may have.",
+             store<&B::group_consumer_min_assignment_interval_ms>),
+      broker("group.consumer.max.assignment.interval.ms", int32(0), "15000",
+             "The longest consumer.assignment.interval.ms that a group may have.",
+             store<&B::group_consumer_max_assignment_interval_ms>),
+      broker("group.consumer.max.size", int32(1), "2147483647",
+             "The most members in one group that uses the consumer protocol.",
+             store<&B::group_consumer_max_size>),
+      broker("group.consumer.assignors", assignors(), "uniform,range,roundrobin",
+             "The assignors that members may ask for; the first is the default. Kafka's class names for "
+             "uniform and range work too.",
+             store_assignors),
+      broker("group.consumer.migration.policy", one_of({"bidirectional", "upgrade", "downgrade", "disabled"}),
+             "bidirectional",
+             "Which ways a group with members may change protocol. An upgrade is from classic to consumer.",
+             store<&B::group_consumer_migration_policy>),
+  };
+}
+
 std::vector<Setting> group_rows() {
   using B = BrokerConfig;
   return {
@@ -205,6 +354,12 @@ std::vector<Setting> group_rows() {
              store<&B::group_initial_rebalance_delay_ms>),
       broker("group.max.size", int32(1), "2147483647", "The most members in one group.",
              store<&B::group_max_size>),
+      broker("offsets.retention.minutes", int32(1), "10080",
+             "How long offsets are kept once their group is empty or no longer reads their topic.",
+             store<&B::offsets_retention_minutes>),
+      broker("offsets.retention.check.interval.ms", int64(1), "600000",
+             "How often offsets that have expired are removed.",
+             store<&B::offsets_retention_check_interval_ms>),
   };
 }
 
@@ -264,7 +419,7 @@ std::vector<Setting> served_topic_rows() {
   return {
       topic("cleanup.policy", {{"log.cleanup.policy"}},
             {.type = Type::list, .choices = {"delete", "compact"}}, "delete",
-            "With delete, retention applies. With compact, records need keys, but are not yet compacted.",
+            "With delete, retention applies. With compact, only the newest record of each key is kept.",
             store_cleanup_policy),
       // A broker-wide 0 would empty every topic, and Kafka refuses it too.
       topic("retention.ms",
@@ -277,9 +432,12 @@ std::vector<Setting> served_topic_rows() {
             "A partition's oldest segment is deleted while the rest hold this much; -1 is no limit.",
             store<&T::retention_bytes>),
       topic("segment.bytes", {{"log.segment.bytes"}}, int32(kMiB), "1073741824",
-            "The size at which a new segment is begun.", store<&T::segment_bytes>),
+            "The size at which a new segment is begun. Unless it is set, at most a tenth of retention.bytes, "
+            "but 1 MiB or more.",
+            store<&T::segment_bytes>),
       topic("segment.ms", {{"log.roll.ms"}, {"log.roll.hours", kHour}}, int64(1), "604800000",
-            "The age at which a new segment is begun.", store<&T::segment_ms>),
+            "The age at which a new segment is begun. Unless it is set, at most a tenth of retention.ms.",
+            store<&T::segment_ms>),
       topic("index.interval.bytes", {{"log.index.interval.bytes"}}, int32(0), "4096",
             "Bytes of log between two index entries.", store<&T::index_interval_bytes>),
       topic("max.message.bytes", {{"message.max.bytes"}}, int32(0), "1048588",
@@ -313,17 +471,27 @@ std::vector<Setting> served_topic_rows() {
   };
 }
 
+std::vector<Setting> compaction_rows() {
+  using T = TopicConfig;
+  return {
+      topic("delete.retention.ms", {{"log.cleaner.delete.retention.ms"}}, int64(0), "86400000",
+            "How long a tombstone stays after it was first compacted.", store<&T::delete_retention_ms>),
+      topic("min.compaction.lag.ms", {{"log.cleaner.min.compaction.lag.ms"}}, int64(0), "0",
+            "A record is not compacted until it is this old.", store<&T::min_compaction_lag_ms>),
+      topic("max.compaction.lag.ms", {{"log.cleaner.max.compaction.lag.ms"}}, int64(1), kNever,
+            "A partition is compacted once a record has waited this long for it.",
+            store<&T::max_compaction_lag_ms>),
+      topic("min.cleanable.dirty.ratio", {{"log.cleaner.min.cleanable.ratio"}},
+            {.type = Type::real, .max = 1}, "0.5", "A partition is compacted once this share of it is new.",
+            store<&T::min_cleanable_dirty_ratio>),
+  };
+}
+
 std::vector<Setting> unserved_topic_rows() {
-  constexpr const char* kCompaction = "No effect: logs are not compacted.";
   constexpr const char* kLevel = "No effect: the broker compresses at a fixed level.";
   constexpr const char* kRemote = "No effect: there is no remote storage.";
   constexpr const char* kReplication = "No effect: replication is not throttled.";
   return {
-      stored("delete.retention.ms", {{"log.cleaner.delete.retention.ms"}}, int64(0), "86400000", kCompaction),
-      stored("min.compaction.lag.ms", {{"log.cleaner.min.compaction.lag.ms"}}, int64(0), "0", kCompaction),
-      stored("max.compaction.lag.ms", {{"log.cleaner.max.compaction.lag.ms"}}, int64(1), kNever, kCompaction),
-      stored("min.cleanable.dirty.ratio", {{"log.cleaner.min.cleanable.ratio"}},
-             {.type = Type::real, .max = 1}, "0.5", kCompaction),
       stored("compression.gzip.level", {{"compression.gzip.level"}}, without_zero(int32(-1, 9)), "-1",
              kLevel),
       stored("compression.lz4.level", {{"compression.lz4.level"}}, int32(1, 17), "9", kLevel),
@@ -371,13 +539,14 @@ std::vector<Setting> merged(std::initializer_list<std::vector<Setting>> parts) {
 }  // namespace
 
 const std::vector<Setting>& broker_settings() {
-  static const auto table = merged(
-      {node_rows(), request_rows(), group_rows(), cluster_rows(), replication_rows(), spelling_rows()});
+  static const auto table =
+      merged({node_rows(), request_rows(), disk_rows(), transaction_rows(), consumer_protocol_rows(),
+              group_rows(), cluster_rows(), replication_rows(), spelling_rows()});
   return table;
 }
 
 const std::vector<Setting>& topic_settings() {
-  static const auto table = merged({served_topic_rows(), unserved_topic_rows()});
+  static const auto table = merged({served_topic_rows(), compaction_rows(), unserved_topic_rows()});
   return table;
 }
 

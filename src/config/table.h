@@ -18,6 +18,7 @@ enum class Scope {
   start,          // A broker setting that is read once.
   topic_default,  // The broker-level spelling of a topic setting; may change while running.
   topic,
+  group,
 };
 
 enum class Effect {
@@ -46,6 +47,7 @@ struct Setting {
 // Each is sorted by name.
 const std::vector<Setting>& broker_settings();
 const std::vector<Setting>& topic_settings();
+const std::vector<Setting>& group_settings();
 
 const Setting* find_setting(const std::vector<Setting>& table, std::string_view name);
 std::vector<std::string_view> names_of(const std::vector<Setting>& table);

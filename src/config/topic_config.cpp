@@ -15,7 +15,11 @@ TopicConfig resolve_topic(const BrokerConfig& broker, const DynamicLayers& dynam
   TopicConfig config;
   for (const Setting& setting : topic_settings()) {
     if (setting.to_topic == nullptr) continue;
-    setting.to_topic(config, in_topic_unit(topic_values(setting, broker, dynamic, overrides).front()));
+    const std::vector<Found> values = topic_values(setting, broker, dynamic, overrides);
+    setting.to_topic(config, in_topic_unit(values.front()));
+    const bool is_set = values.front().source != Source::default_value;
+    if (setting.name == "segment.bytes") config.segment_bytes_is_set = is_set;
+    if (setting.name == "segment.ms") config.segment_ms_is_set = is_set;
   }
   return config;
 }

@@ -32,6 +32,14 @@ struct TopicConfig {
   int64_t flush_messages{};
   int64_t flush_ms{};
   Compression compression_type{};
+  double min_cleanable_dirty_ratio{};
+  int64_t min_compaction_lag_ms{};
+  int64_t max_compaction_lag_ms{};
+  int64_t delete_retention_ms{};
+
+  // Whether some layer sets them, under any spelling.
+  bool segment_bytes_is_set = false;
+  bool segment_ms_is_set = false;
 
   bool operator==(const TopicConfig&) const = default;
 };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <limits>
 
 #include <fmt/format.h>
 
@@ -59,10 +60,11 @@ std::optional<Value> parse_whole(const Domain& domain, std::string_view text) {
 
 std::optional<Value> parse_real(const Domain& domain, std::string_view text) {
   const auto number = parse_number<double>(text);
-  const bool in_range =
-      number && *number >= static_cast<double>(domain.min) && *number <= static_cast<double>(domain.max);
+  const double max =
+      domain.max == INT64_MAX ? std::numeric_limits<double>::max() : static_cast<double>(domain.max);
+  const bool in_range = number && *number >= static_cast<double>(domain.min) && *number <= max;
   if (!in_range) return std::nullopt;
-  return Value{std::string(text)};
+  return Value{.text = std::string(text), .real = *number};
 }
 
 std::string allowed_integers(const Domain& domain) {
@@ -104,6 +106,7 @@ std::string allowed_values(const Domain& domain) {
       return fmt::format("{} of {}", domain.type == Type::list ? "a list" : "one",
                          fmt::join(domain.choices, ", "));
     case Type::real:
+      if (domain.max == INT64_MAX) return fmt::format("a number of at least {}", domain.min);
       return fmt::format("a number from {} to {}", domain.min, domain.max);
     default:
       return allowed_integers(domain);

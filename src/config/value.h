@@ -27,6 +27,7 @@ struct Domain {
 struct Value {
   std::string text;    // In its canonical spelling.
   int64_t number = 0;  // An integer, a boolean, the index of a choice, or a bit for each choice in a list.
+  double real = 0;
 };
 
 std::optional<Value> parse_value(const Domain& domain, std::string_view text);

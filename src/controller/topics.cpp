@@ -116,21 +116,37 @@ Result<CreatedTopic> create_topic(Draft& draft, const config::BrokerConfig& conf
                       .configs = std::move(configs)};
 }
 
-NewTopic default_topic(const Image& image, const config::BrokerConfig& config, const std::string& name) {
-  if (name != metadata::kOffsetsTopic) return {.name = name};
-  const size_t copies = std::min(internal_replication_factor(config, name), image.brokers().size());
-  return {.name = name,
-          .partitions = config.offsets_topic_num_partitions,
-          .replication_factor = static_cast<int16_t>(copies),
-          .settings = {{"cleanup.policy", "compact"},
-                       {"compression.type", "producer"},
-                       {"segment.bytes", std::to_string(config.offsets_topic_segment_bytes)}}};
+bool is_coordinator_topic(std::string_view name) {
+  return name == metadata::kOffsetsTopic || name == metadata::kTransactionsTopic;
 }
 
-Result<> check_not_offsets_topic(const Topic& topic, std::string_view action) {
-  if (topic.name != metadata::kOffsetsTopic) return {};
-  return fail(Errc::invalid_request, "Topic '{}' cannot be {}: consumer groups would lose their offsets.",
-              topic.name, action);
+NewTopic default_topic(const Image& image, const config::BrokerConfig& config, const std::string& name) {
+  if (!is_coordinator_topic(name)) return {.name = name};
+  const size_t copies = std::min(internal_replication_factor(config, name), image.brokers().size());
+  const auto factor = static_cast<int16_t>(copies);
+  if (name == metadata::kOffsetsTopic) {
+    return {.name = name,
+            .partitions = config.offsets_topic_num_partitions,
+            .replication_factor = factor,
+            .settings = {{"cleanup.policy", "compact"},
+                         {"compression.type", "producer"},
+                         {"segment.bytes", std::to_string(config.offsets_topic_segment_bytes)}}};
+  }
+  return {.name = name,
+          .partitions = config.transaction_state_log_num_partitions,
+          .replication_factor = factor,
+          .settings = {{"cleanup.policy", "compact"},
+                       {"compression.type", "uncompressed"},
+                       {"min.insync.replicas", std::to_string(config.transaction_state_log_min_isr)},
+                       {"segment.bytes", std::to_string(config.transaction_state_log_segment_bytes)},
+                       {"unclean.leader.election.enable", "false"}}};
+}
+
+Result<> check_not_coordinator_topic(const Topic& topic, std::string_view action) {
+  if (!is_coordinator_topic(topic.name)) return {};
+  return fail(Errc::invalid_request, "Topic '{}' cannot be {}: {}.", topic.name, action,
+              topic.name == metadata::kOffsetsTopic ? "consumer groups would lose their offsets"
+                                                    : "transactions would lose their state");
 }
 
 Result<const Topic*> find_named(const Image& image, const TopicName& named) {
@@ -168,7 +184,7 @@ Result<std::vector<Replicas>> added_replicas(const Image& image, const Topic& to
 Result<> grow_topic(Draft& draft, const config::BrokerConfig& config, const TopicGrowth& growth) {
   const Topic* topic = draft.image().find_topic(growth.name);
   if (topic == nullptr) return unknown_topic(growth.name);
-  MILLRACE_TRY(check_not_offsets_topic(*topic, "given more partitions"));
+  MILLRACE_TRY(check_not_coordinator_topic(*topic, "given more partitions"));
   MILLRACE_TRY_VALUE(placed, added_replicas(draft.image(), *topic, growth));
   std::vector<Record> records;
   add_partitions(records, draft.image(), Policies(draft.image(), config).of(topic->configs),
@@ -204,7 +220,7 @@ Outcomes<> ensure_topics(Draft& draft, const config::BrokerConfig& config, io::R
   const auto ensure = [&](const std::string& name) -> Result<> {
     if (!is_missing(name)) return {};
     // The other internal topics need settings of their own, from the coordinators that use them.
-    if (metadata::is_internal_topic(name) && name != metadata::kOffsetsTopic) return unknown_topic(name);
+    if (metadata::is_internal_topic(name) && !is_coordinator_topic(name)) return unknown_topic(name);
     MILLRACE_TRY(create_topic(draft, config, random, default_topic(draft.image(), config, name)));
     return {};
   };
@@ -228,7 +244,7 @@ Outcomes<TopicName> delete_topics(Draft& draft, const config::BrokerConfig& conf
   };
   return decide_each<TopicName>(topics, key_of, [&](const TopicName& named) -> Result<TopicName> {
     MILLRACE_TRY_VALUE(topic, find_named(before, named));
-    MILLRACE_TRY(check_not_offsets_topic(*topic, "deleted"));
+    MILLRACE_TRY(check_not_coordinator_topic(*topic, "deleted"));
     MILLRACE_TRY(draft.add_if_room(std::vector<Record>{metadata::TopicRemovalRecord{topic->id}}));
     draft.report("deleted topic " + topic->name);
     return TopicName{topic->name, topic->id};

@@ -32,6 +32,12 @@ const Configs& Image::broker_configs(BrokerId id) const {
   return found != cluster_->configs.end() ? found->second : kNone;
 }
 
+const Configs& Image::group_configs(std::string_view id) const {
+  static const Configs kNone;
+  const GroupPtr* found = groups_.find(id);
+  return found != nullptr ? (*found)->configs : kNone;
+}
+
 std::vector<TopicChange> changed_topics(const Image& before, const Image& after) {
   std::vector<TopicChange> changes;
   Image::Topics::compare(before.topics(), after.topics(), [&](const TopicPtr* was, const TopicPtr* is) {

@@ -38,7 +38,13 @@ class Image {
     MetricName operator()(const TopicPtr& topic) const { return {topic->name}; }
   };
 
+  using GroupPtr = std::shared_ptr<const Group>;
+  struct ByGroupId {
+    std::string_view operator()(const GroupPtr& group) const { return group->id; }
+  };
+
  public:
+  using Groups = SharedTree<GroupPtr, ByGroupId>;
   using Topics = SharedTree<TopicPtr, ByName>;
   using TopicIds = SharedTree<TopicId, ById>;
   using Brokers = std::map<BrokerId, Broker>;
@@ -57,6 +63,10 @@ class Image {
   const Configs& broker_configs(BrokerId id) const;
   const Configs& cluster_configs() const { return broker_configs(BrokerId()); }
   const BrokerConfigs& all_broker_configs() const { return cluster_->configs; }
+
+  // A group's own settings, whether or not it has members. Only groups that have some are listed.
+  const Configs& group_configs(std::string_view id) const;
+  const Groups& configured_groups() const { return groups_; }
 
   // `for (const TopicPtr& topic : image.topics())` goes in order of name.
   const Topics& topics() const { return by_name_; }
@@ -89,6 +99,7 @@ class Image {
   SharedTree<TopicPtr, ById> by_id_;
   SharedTree<TopicPtr, ByMetricName> by_metric_name_;
   TopicIds removed_;
+  Groups groups_;
   size_t partition_count_ = 0;
   ProducerId next_producer_id_{0};
 };

@@ -104,6 +104,17 @@ class ImageBuilder {
     return {};
   }
 
+  Result<> operator()(const GroupConfigRecord& record) {
+    Group group{record.group, image_.group_configs(record.group)};
+    set_or_remove(group.configs, record.name, record.value);
+    if (group.configs.empty()) {
+      image_.groups_.erase(record.group);
+    } else {
+      image_.groups_.put(std::make_shared<const Group>(std::move(group)));
+    }
+    return {};
+  }
+
   Result<> operator()(const ProducerIdsRecord& record) {
     if (record.next < image_.next_producer_id_) {
       return fail(Errc::corrupt_file, "a record takes producer ids back from {} to {}",
@@ -180,6 +191,11 @@ std::vector<Record> snapshot_records(const Image& image) {
   for (const auto& [id, broker] : image.brokers()) records.emplace_back(BrokerRecord{broker});
   for (const auto& [id, configs] : image.all_broker_configs()) {
     for (const auto& [name, value] : configs) records.emplace_back(BrokerConfigRecord{id, name, value});
+  }
+  for (const auto& group : image.configured_groups()) {
+    for (const auto& [name, value] : group->configs) {
+      records.emplace_back(GroupConfigRecord{group->id, name, value});
+    }
   }
   for (const TopicId& id : image.removed_topics()) records.emplace_back(TopicRemovalRecord{id});
   for (const TopicPtr& topic : image.topics()) {

@@ -19,9 +19,10 @@ enum class Type : int16_t {
   broker_config = 6,
   producer_ids = 7,
   restart = 8,
+  group_config = 9,
 };
 
-constexpr int16_t kVersionAtLevel1 = 0;
+constexpr int16_t kRecordVersion = 0;
 constexpr size_t kHeaderSize = sizeof(int16_t) + sizeof(int16_t) + sizeof(uint32_t);
 
 class Encoder {
@@ -81,6 +82,10 @@ class Encoder {
     put(Type::restart, protocol::RestartRecord{record.broker.value});
   }
 
+  void operator()(const GroupConfigRecord& record) {
+    put(Type::group_config, protocol::GroupConfigRecord{record.group, record.name, record.value});
+  }
+
   void end_run() {
     if (run_.packed.empty()) return;
     write(Type::partitions, run_);
@@ -96,9 +101,9 @@ class Encoder {
 
   template <typename Stored>
   void write(Type type, const Stored& stored) {
-    const Bytes body = protocol::to_bytes(stored, kVersionAtLevel1);
+    const Bytes body = protocol::to_bytes(stored, kRecordVersion);
     append_big_endian(out_, std::to_underlying(type));
-    append_big_endian(out_, kVersionAtLevel1);
+    append_big_endian(out_, kRecordVersion);
     append_big_endian(out_, static_cast<uint32_t>(body.size()));
     out_.insert(out_.end(), body.begin(), body.end());
   }
@@ -137,6 +142,10 @@ Record loaded(const protocol::TopicConfigRecord& stored) {
 
 Record loaded(const protocol::BrokerConfigRecord& stored) {
   return BrokerConfigRecord{BrokerId(stored.broker_id), stored.name, stored.value};
+}
+
+Record loaded(const protocol::GroupConfigRecord& stored) {
+  return GroupConfigRecord{stored.group_id, stored.name, stored.value};
 }
 
 Record loaded(const protocol::ProducerIdsRecord& stored) {
@@ -187,6 +196,8 @@ Result<> load(Type type, int16_t version, ByteView body, std::vector<Record>& ou
       return load<protocol::BrokerConfigRecord>(version, body, out);
     case Type::producer_ids:
       return load<protocol::ProducerIdsRecord>(version, body, out);
+    case Type::group_config:
+      return load<protocol::GroupConfigRecord>(version, body, out);
     case Type::restart:
       return load<protocol::RestartRecord>(version, body, out);
   }

@@ -65,6 +65,15 @@ struct BrokerConfigRecord {
   bool operator==(const BrokerConfigRecord&) const = default;
 };
 
+// From kGroupConfigsLevel on.
+struct GroupConfigRecord {
+  std::string group;
+  std::string name;
+  std::optional<std::string> value;
+
+  bool operator==(const GroupConfigRecord&) const = default;
+};
+
 // Gives a broker the ids from the previous `next` up to this one.
 struct ProducerIdsRecord {
   BrokerId broker;
@@ -82,8 +91,9 @@ struct RestartRecord {
   bool operator==(const RestartRecord&) const = default;
 };
 
-using Record = std::variant<ClusterRecord, BrokerRecord, TopicRecord, PartitionRecord, TopicRemovalRecord,
-                            TopicConfigRecord, BrokerConfigRecord, ProducerIdsRecord, RestartRecord>;
+using Record =
+    std::variant<ClusterRecord, BrokerRecord, TopicRecord, PartitionRecord, TopicRemovalRecord,
+                 TopicConfigRecord, BrokerConfigRecord, ProducerIdsRecord, RestartRecord, GroupConfigRecord>;
 
 // Appends to `out`.
 void encode_records(std::span<const Record> records, Bytes& out);

@@ -17,7 +17,8 @@ using PartitionEpoch = Id<int32_t, struct PartitionEpochTag>;
 
 // A level is a set of record types and versions. This build reads and writes these.
 inline constexpr int16_t kOldestLevel = 1;
-inline constexpr int16_t kNewestLevel = 1;
+inline constexpr int16_t kNewestLevel = 2;
+inline constexpr int16_t kGroupConfigsLevel = 2;
 
 inline constexpr std::string_view kOffsetsTopic = "__consumer_offsets";
 inline constexpr std::string_view kTransactionsTopic = "__transaction_state";
@@ -98,6 +99,11 @@ struct Topic {
     const auto position = static_cast<size_t>(index);
     return index >= 0 && position < partitions.size() ? &partitions[position] : nullptr;
   }
+};
+
+struct Group {
+  std::string id;
+  Configs configs;
 };
 
 // Lists of brokers, to and from the plain numbers that messages carry.

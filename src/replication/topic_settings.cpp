@@ -1,5 +1,7 @@
 #include "replication/topic_settings.h"
 
+#include <algorithm>
+
 namespace millrace::replication {
 namespace {
 
@@ -21,6 +23,21 @@ std::optional<records::Codec> codec_of(config::Compression compression) {
   return std::nullopt;
 }
 
+// Only whole segments are deleted, so their size is how far a partition overshoots its retention.
+void roll_by_retention(const config::TopicConfig& topic, storage::LogConfig& config) {
+  constexpr int64_t kSegmentsKept = 10;
+  constexpr int64_t kSmallestSegment = 1 << 20;
+  config.trims_by_time = !topic.segment_ms_is_set && topic.retention_ms >= 0;
+  if (config.trims_by_time) {
+    config.segment_ms = std::clamp<int64_t>(topic.retention_ms / kSegmentsKept, 1, topic.segment_ms);
+  }
+  config.trims_by_size = !topic.segment_bytes_is_set && topic.retention_bytes >= 0;
+  if (config.trims_by_size) {
+    config.roll_bytes = static_cast<int32_t>(
+        std::clamp<int64_t>(topic.retention_bytes / kSegmentsKept, kSmallestSegment, topic.segment_bytes));
+  }
+}
+
 }  // namespace
 
 config::TopicConfig topic_config_of(const config::BrokerConfig& broker, const metadata::Image& image,
@@ -30,14 +47,21 @@ config::TopicConfig topic_config_of(const config::BrokerConfig& broker, const me
 }
 
 storage::LogConfig log_config_of(const config::BrokerConfig& broker, const config::TopicConfig& topic) {
-  return {.segment_bytes = topic.segment_bytes,
-          .segment_ms = topic.segment_ms,
-          .index_interval_bytes = topic.index_interval_bytes,
-          .deletes = topic.deletes,
-          .retention_ms = topic.retention_ms,
-          .retention_bytes = topic.retention_bytes,
-          .producer_expiry_ms = broker.producer_id_expiration_ms,
-          .flush_ms = topic.flush_ms};
+  storage::LogConfig config{.segment_bytes = topic.segment_bytes,
+                            .segment_ms = topic.segment_ms,
+                            .index_interval_bytes = topic.index_interval_bytes,
+                            .deletes = topic.deletes,
+                            .retention_ms = topic.retention_ms,
+                            .retention_bytes = topic.retention_bytes,
+                            .producer_expiry_ms = broker.producer_id_expiration_ms,
+                            .flush_ms = topic.flush_ms,
+                            .compacts = topic.compacts,
+                            .min_dirty_ratio = topic.min_cleanable_dirty_ratio,
+                            .min_compaction_lag_ms = topic.min_compaction_lag_ms,
+                            .max_compaction_lag_ms = topic.max_compaction_lag_ms,
+                            .delete_retention_ms = topic.delete_retention_ms};
+  if (topic.deletes) roll_by_retention(topic, config);
+  return config;
 }
 
 records::ValidationRules validation_rules_of(const config::TopicConfig& topic) {
