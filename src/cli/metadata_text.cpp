@@ -66,6 +66,9 @@ std::string describe_metadata(const metadata::View& view, const metadata::Claim&
   for (const auto& [id, configs] : image.all_broker_configs()) {
     text += fmt::format("broker-settings {}\n{}", id.valid() ? name_of(id) : "default", describe(configs));
   }
+  for (const auto& group : image.configured_groups()) {
+    text += fmt::format("group-settings {}\n{}", quoted(group->id), describe(group->configs));
+  }
   for (const metadata::TopicPtr& topic : image.topics()) {
     text += fmt::format("topic {} id={} partitions={}\n{}", topic->name, topic->id.to_string(),
                         topic->partitions.size(), describe(topic->configs));

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "config/advice.h"
+#include "config/group_bounds.h"
 #include "config/table.h"
 #include "config/text.h"
 #include "config/unserved.h"
@@ -13,6 +14,7 @@ namespace millrace::config {
 namespace {
 
 const std::vector<Setting>& table_of(Resource resource) {
+  if (resource == Resource::group) return group_settings();
   return resource == Resource::topic ? topic_settings() : broker_settings();
 }
 
@@ -26,6 +28,10 @@ Result<const Setting*> find_changeable(Resource resource, std::string_view name)
   if (resource == Resource::topic) {
     return fail(Errc::invalid_config, "unknown topic setting {}{}", in_quotes(name),
                 did_you_mean(suggest_topic_setting(name)));
+  }
+  if (resource == Resource::group) {
+    return fail(Errc::invalid_config, "{} is not a group setting that Millrace serves; those are {}",
+                in_quotes(name), fmt::join(names_of(group_settings()), ", "));
   }
   if (find_unserved(name) != nullptr) {
     return fail(Errc::invalid_config, "{} is a Kafka setting that Millrace does not serve", in_quotes(name));
@@ -91,6 +97,24 @@ Result<Warnings> validate_topic_settings(const Settings& settings) {
 
 Result<Warnings> validate_dynamic_broker_settings(const Settings& settings) {
   return validate(Resource::broker, settings);
+}
+
+Result<Warnings> validate_group_settings(const BrokerConfig& broker, const Settings& settings) {
+  auto warnings = validate(Resource::group, settings);
+  if (!warnings) return warnings;
+  for (const GroupBounds& bounds : group_bounds(broker)) {
+    const auto found = settings.find(bounds.name());
+    if (found == settings.end()) continue;
+    const int64_t value = *parse_integer(trim(found->second));
+    if (value >= bounds.min && value <= bounds.max) continue;
+    return fail(Errc::invalid_config, "{} must be from {} to {} ({} and {}), not {}", found->first,
+                bounds.min, bounds.max, bounds.min_name(), bounds.max_name(), value);
+  }
+  const GroupConfig group = resolve_group(broker, settings);
+  if (group.consumer_heartbeat_interval_ms < group.consumer_session_timeout_ms) return warnings;
+  return fail(Errc::invalid_config,
+              "consumer.heartbeat.interval.ms ({}) must be below consumer.session.timeout.ms ({})",
+              group.consumer_heartbeat_interval_ms, group.consumer_session_timeout_ms);
 }
 
 Result<> alter(Resource resource, Settings& settings, Operation operation, const std::string& name,

@@ -74,8 +74,6 @@ struct BrokerConfig {
   int32_t transaction_state_log_min_isr{};
   int32_t transaction_state_log_segment_bytes{};
   bool transaction_partition_verification_enable{};
-  int32_t transaction_abort_timed_out_transaction_cleanup_interval_ms{};
-  int32_t transaction_remove_expired_transaction_cleanup_interval_ms{};
 
   int32_t offsets_topic_num_partitions{};
   int16_t offsets_topic_replication_factor{};  // Whoever creates the topic caps this at the live brokers.

@@ -50,6 +50,17 @@ std::vector<Description> describe_broker(const BrokerConfig& broker, const Dynam
   return descriptions;
 }
 
+std::vector<Description> describe_group(const BrokerConfig& broker, const Settings& overrides) {
+  std::vector<Description> descriptions;
+  for (const Setting& setting : group_settings()) {
+    // The broker's defaults for groups cannot change while it runs.
+    auto values = topic_values(setting, broker, {{}, {}}, overrides);
+    if (values.front().source == Source::topic) values.front().source = Source::group;
+    descriptions.push_back(describe(setting, values));
+  }
+  return descriptions;
+}
+
 std::vector<Description> describe_cluster_defaults(const Settings& cluster) {
   std::vector<Description> descriptions;
   for (const auto& [name, text] : cluster) {

@@ -1,12 +1,12 @@
 #include "config/load.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include <fmt/format.h>
 
 #include "config/advice.h"
 #include "config/entries.h"
+#include "config/group_bounds.h"
 #include "config/kraft.h"
 #include "config/listeners.h"
 #include "config/table.h"
@@ -45,15 +45,29 @@ Result<> settle_node_id(const Entries& entries, BrokerConfig& config) {
   return {};
 }
 
+// A path's names, after "/" or ".".
+std::vector<std::string_view> steps_of(std::string_view path) {
+  std::vector<std::string_view> steps{path.starts_with('/') ? "/" : "."};
+  for (size_t from = 0; from < path.size();) {
+    const std::string_view step = path.substr(from, path.find('/', from) - from);
+    from += step.size() + 1;
+    if (step == ".." && steps.size() > 1 && steps.back() != "..") {
+      steps.pop_back();
+    } else if (step == ".." && steps.back() == ".") {
+      steps.back() = step;
+    } else if (!step.empty() && step != ".") {
+      steps.push_back(step);
+    }
+  }
+  return steps;
+}
+
 // By their names alone. The folders' locks catch two names that lead to one place.
 bool overlap(std::string_view first, std::string_view second) {
-  const auto normal = [](std::string_view folder) {
-    const std::string path = (std::filesystem::path(folder) / "").lexically_normal().string();
-    return path.starts_with('/') || path == "./" || path.starts_with("../") ? path : "./" + path;
-  };
-  const std::string one = normal(first);
-  const std::string other = normal(second);
-  return one.starts_with(other) || other.starts_with(one);
+  const auto one = steps_of(first);
+  const auto other = steps_of(second);
+  const auto [left, right] = std::ranges::mismatch(one, other);
+  return left == one.end() || right == other.end();
 }
 
 Result<> settle_log_dir(const Entries& entries, BrokerConfig& config) {
@@ -77,33 +91,59 @@ Result<> settle_log_dir(const Entries& entries, BrokerConfig& config) {
   return {};
 }
 
-Result<> check_session_timeouts(const Entries& entries, const BrokerConfig& config) {
-  if (config.group_min_session_timeout_ms <= config.group_max_session_timeout_ms) return {};
-  const Entry* min = find_entry(entries, "group.min.session.timeout.ms");
-  return refuse(min != nullptr ? *min : *find_entry(entries, "group.max.session.timeout.ms"),
-                "group.min.session.timeout.ms ({}) must not be above group.max.session.timeout.ms ({})",
-                config.group_min_session_timeout_ms, config.group_max_session_timeout_ms);
+// The defaults agree with each other, so at least one of the two was given.
+const Entry& either(const Entries& entries, std::string_view first, std::string_view second) {
+  const Entry* entry = find_entry(entries, first);
+  return entry != nullptr ? *entry : *find_entry(entries, second);
+}
+
+Result<> check_order(const Entries& entries, std::string_view low_name, int64_t low,
+                     std::string_view high_name, int64_t high) {
+  if (low <= high) return {};
+  return refuse(either(entries, low_name, high_name), "{} ({}) must not be above {} ({})", low_name, low,
+                high_name, high);
+}
+
+Result<> check_group_timing(const Entries& entries, const BrokerConfig& config) {
+  MILLRACE_TRY(check_order(entries, "group.min.session.timeout.ms", config.group_min_session_timeout_ms,
+                           "group.max.session.timeout.ms", config.group_max_session_timeout_ms));
+  for (const GroupBounds& bounds : group_bounds(config)) {
+    MILLRACE_TRY(check_order(entries, bounds.min_name(), bounds.min, bounds.default_name(), bounds.fallback));
+    MILLRACE_TRY(check_order(entries, bounds.default_name(), bounds.fallback, bounds.max_name(), bounds.max));
+  }
+  if (config.group_consumer_heartbeat_interval_ms < config.group_consumer_session_timeout_ms) return {};
+  return refuse(
+      either(entries, "group.consumer.heartbeat.interval.ms", "group.consumer.session.timeout.ms"),
+      "group.consumer.heartbeat.interval.ms ({}) must be below group.consumer.session.timeout.ms ({})",
+      config.group_consumer_heartbeat_interval_ms, config.group_consumer_session_timeout_ms);
+}
+
+bool lists_protocol(const BrokerConfig& config, std::string_view protocol) {
+  const auto given = config.given.find("group.coordinator.rebalance.protocols");
+  return given != config.given.end() && given->second.contains(protocol);
+}
+
+Result<> check_group_lists(const Entries& entries, const BrokerConfig& config) {
+  const auto protocols = entries.find("group.coordinator.rebalance.protocols");
+  if (protocols != entries.end() && !lists_protocol(config, "classic")) {
+    return refuse(protocols->second, "group.coordinator.rebalance.protocols must have classic");
+  }
+  if (!config.group_consumer_assignors.empty()) return {};
+  return refuse(entries.find("group.consumer.assignors")->second,
+                "group.consumer.assignors is empty; name an assignor or remove it");
 }
 
 Result<> check_cluster_timing(const Entries& entries, const BrokerConfig& config) {
   constexpr int64_t kFewestHeartbeats = 4;
-  const auto either = [&](std::string_view first, std::string_view second) -> const Entry& {
-    const Entry* entry = find_entry(entries, first);
-    return entry != nullptr ? *entry : *find_entry(entries, second);
-  };
   if (!config.zookeeper_connect) return {};
   if (config.broker_session_timeout_ms < kFewestHeartbeats * config.broker_heartbeat_interval_ms) {
     return refuse(
-        either("broker.session.timeout.ms", "broker.heartbeat.interval.ms"),
+        either(entries, "broker.session.timeout.ms", "broker.heartbeat.interval.ms"),
         "broker.session.timeout.ms ({}) must be at least {} times broker.heartbeat.interval.ms ({})",
         config.broker_session_timeout_ms, kFewestHeartbeats, config.broker_heartbeat_interval_ms);
   }
-  if (config.replica_fetch_wait_max_ms > config.replica_lag_time_max_ms) {
-    return refuse(either("replica.fetch.wait.max.ms", "replica.lag.time.max.ms"),
-                  "replica.fetch.wait.max.ms ({}) must not be above replica.lag.time.max.ms ({})",
-                  config.replica_fetch_wait_max_ms, config.replica_lag_time_max_ms);
-  }
-  return {};
+  return check_order(entries, "replica.fetch.wait.max.ms", config.replica_fetch_wait_max_ms,
+                     "replica.lag.time.max.ms", config.replica_lag_time_max_ms);
 }
 
 Result<> settle_inter_broker_listener(const Entries& entries, BrokerConfig& config) {
@@ -169,6 +209,14 @@ void warn_of_surprises(const Entries& entries, const BrokerConfig& config, Warni
   const bool single = !config.zookeeper_connect;
   warn("offsets.topic.replication.factor", single && config.offsets_topic_replication_factor > 1,
        "is capped at the live brokers: a single node keeps one copy of committed offsets");
+  warn("transaction.state.log.replication.factor",
+       single && config.transaction_state_log_replication_factor > 1,
+       "is capped at the live brokers: a single node keeps one copy of the state of transactions");
+  warn("group.coordinator.rebalance.protocols",
+       lists_protocol(config, "streams") || lists_protocol(config, "share"),
+       "has streams or share, which Millrace does not serve");
+  warn("log.cleaner.enable", !config.log_cleaner_enable,
+       "is false, so compacted topics, the internal ones too, grow for ever");
   warn("default.replication.factor", single && config.default_replication_factor > 1,
        "is more than a single node can hold, so topics that rely on it cannot be created");
   warn("log.dir", entries.contains("log.dirs"), "has no effect, because log.dirs is set too");
@@ -189,7 +237,8 @@ Result<Loaded> load(const Sources& sources) {
   if (config.broker_rack == "") config.broker_rack.reset();
   MILLRACE_TRY(settle_node_id(entries, config));
   MILLRACE_TRY(settle_log_dir(entries, config));
-  MILLRACE_TRY(check_session_timeouts(entries, config));
+  MILLRACE_TRY(check_group_timing(entries, config));
+  MILLRACE_TRY(check_group_lists(entries, config));
   MILLRACE_TRY(check_single_node(entries, config.node_id));
   MILLRACE_TRY_VALUE(listeners, resolve_listeners(entries));
   config.listeners = std::move(listeners);

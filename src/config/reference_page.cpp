@@ -24,7 +24,8 @@ with the nearest known one. Kafka settings that Millrace does not need or serve 
 values are never printed. A KRaft file for one node is accepted, and its controller listener is not opened.
 
 The defaults are Kafka 4.4's, except for `node.id`, `listeners`, `log.dirs`,
-`group.initial.rebalance.delay.ms`, `broker.heartbeat.interval.ms` and `broker.session.timeout.ms`. A new topic's replicas
+`group.initial.rebalance.delay.ms`, `group.consumer.assignors`, `group.coordinator.rebalance.protocols`,
+`broker.heartbeat.interval.ms` and `broker.session.timeout.ms`. A new topic's replicas
 and `min.insync.replicas` follow the size of the cluster unless they are set: see [Cluster](cluster.md).
 
 ## What stops the start
@@ -34,7 +35,6 @@ A setting that promises security or durability is refused unless it is served.
 | Setting | Why |
 |---|---|
 | A listener with SSL or SASL | Millrace serves only PLAINTEXT |
-| Several folders in `log.dirs` | Millrace keeps its data in one |
 | `process.roles` other than `broker,controller`; another node in `controller.quorum.voters`; several in `controller.quorum.bootstrap.servers` | Millrace cannot join a KRaft cluster |
 )";
 
@@ -58,6 +58,21 @@ there are several broker-level names, the first one listed wins. The `log.retent
 kafka-configs.sh --bootstrap-server localhost:9092 --alter --topic orders --add-config retention.ms=3600000
 kafka-configs.sh --bootstrap-server localhost:9092 --alter --broker-defaults --add-config log.retention.ms=-1
 ```
+)";
+
+constexpr std::string_view kGroupHeading = R"(
+## Group settings
+
+These apply to a group that uses the consumer protocol, and may be set before it exists. A value must lie
+between the broker's `group.consumer.min.*` and `group.consumer.max.*`. Every broker of the cluster must be
+new enough to read [metadata level 2](metadata.md).
+
+```sh
+kafka-configs.sh --bootstrap-server localhost:9092 --alter --group billing --add-config consumer.session.timeout.ms=60000
+```
+
+| Name | Broker-level name | Default | Allowed | Meaning |
+|---|---|---|---|---|
 )";
 
 constexpr std::string_view kStoredHeading = R"(
@@ -109,11 +124,21 @@ std::string topic_table(bool served) {
   return table;
 }
 
+std::string group_rows() {
+  std::string rows;
+  for (const Setting& setting : group_settings()) {
+    rows += fmt::format("| `{}` | {} | {}", setting.name, code_list(names_of(setting.spellings)),
+                        common_cells(setting));
+  }
+  return rows;
+}
+
 }  // namespace
 
 std::string reference_page() {
-  return fmt::format("{}{}{}{}{}{}{}{}", kIntroduction, refusal_rows(), kBrokerHeading, broker_rows(),
-                     kTopicHeading, topic_table(true), kStoredHeading, topic_table(false));
+  return fmt::format("{}{}{}{}{}{}{}{}{}{}", kIntroduction, refusal_rows(), kBrokerHeading, broker_rows(),
+                     kTopicHeading, topic_table(true), kGroupHeading, group_rows(), kStoredHeading,
+                     topic_table(false));
 }
 
 }  // namespace millrace::config

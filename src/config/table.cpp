@@ -269,12 +269,6 @@ std::vector<Setting> transaction_rows() {
              "Whether a leader asks the coordinator that a partition is in a transaction before the first "
              "write to it.",
              store<&B::transaction_partition_verification_enable>),
-      broker("transaction.abort.timed.out.transaction.cleanup.interval.ms", int32(1), "10000",
-             "How often transactions that have timed out are aborted.",
-             store<&B::transaction_abort_timed_out_transaction_cleanup_interval_ms>),
-      broker("transaction.remove.expired.transaction.cleanup.interval.ms", int32(1), "3600000",
-             "How often transactional ids that have expired are removed.",
-             store<&B::transaction_remove_expired_transaction_cleanup_interval_ms>),
   };
 }
 
@@ -529,6 +523,17 @@ std::vector<Setting> spelling_rows() {
   return rows;
 }
 
+// A group's setting is the broker's without `group.`, and takes its type from there.
+Setting group_row(const char* name, const char* help) {
+  const Setting& fallback = *find_setting(broker_settings(), fmt::format("group.{}", name));
+  return {.name = name,
+          .domain = fallback.domain,
+          .default_value = fallback.default_value,
+          .help = help,
+          .scope = Scope::group,
+          .spellings = {fallback}};
+}
+
 std::vector<Setting> merged(std::initializer_list<std::vector<Setting>> parts) {
   std::vector<Setting> table;
   for (const auto& part : parts) table.insert(table.end(), part.begin(), part.end());
@@ -547,6 +552,15 @@ const std::vector<Setting>& broker_settings() {
 
 const std::vector<Setting>& topic_settings() {
   static const auto table = merged({served_topic_rows(), compaction_rows(), unserved_topic_rows()});
+  return table;
+}
+
+const std::vector<Setting>& group_settings() {
+  static const auto table = merged({{
+      group_row("consumer.session.timeout.ms", "How long a member may be silent before it is removed."),
+      group_row("consumer.heartbeat.interval.ms", "How often members are told to report."),
+      group_row("consumer.assignment.interval.ms", "The least time between two new assignments."),
+  }});
   return table;
 }
 

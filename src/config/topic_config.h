@@ -40,6 +40,7 @@ struct TopicConfig {
   // Whether some layer sets them, under any spelling.
   bool segment_bytes_is_set = false;
   bool segment_ms_is_set = false;
+  bool internal = false;  // It holds a coordinator's state. No setting says so, but the topic's name.
 
   bool operator==(const TopicConfig&) const = default;
 };

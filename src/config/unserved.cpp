@@ -98,6 +98,8 @@ Unserved features() {
   return {"Kafka settings that Millrace does not serve, ignored",
           {"transaction.state.log.load.buffer.size",
            "transaction.two.phase.commit.enable",
+           "transaction.abort.timed.out.transaction.cleanup.interval.ms",
+           "transaction.remove.expired.transaction.cleanup.interval.ms",
            "add.partitions.to.txn.*",
            "share.*",
            "group.share.*",

@@ -29,8 +29,8 @@ Result<Configs> edited(const Configs& current, const ConfigChange& change) {
 }
 
 template <typename ConfigRecord, typename Owner>
-Result<> record_difference(Draft& draft, Owner owner, const std::string& subject, const Configs& current,
-                           const Configs& next) {
+Result<> record_difference(Draft& draft, const Owner& owner, const std::string& subject,
+                           const Configs& current, const Configs& next) {
   std::vector<metadata::Record> records;
   std::vector<std::string> events;
   bool moves_partitions = false;
@@ -85,6 +85,24 @@ Result<> alter_broker(Draft& draft, const ConfigChange& change) {
   return {};
 }
 
+Result<> alter_group(Draft& draft, const config::BrokerConfig& config, const ConfigChange& change) {
+  if (change.name.empty() || change.name.size() > INT16_MAX) {
+    return fail(Errc::invalid_request, "Name the group whose settings are to change, in 1 to {} bytes.",
+                INT16_MAX);
+  }
+  const Configs& current = draft.image().group_configs(change.name);
+  MILLRACE_TRY_VALUE(next, edited(current, change));
+  if (next == current) return {};
+  MILLRACE_TRY(config::validate_group_settings(config, next));
+  if (draft.image().level() < metadata::kGroupConfigsLevel) {
+    return fail(Errc::invalid_request,
+                "Group settings need metadata level {} and the cluster is at {}: upgrade every broker first.",
+                metadata::kGroupConfigsLevel, draft.image().level());
+  }
+  return record_difference<metadata::GroupConfigRecord>(draft, change.name, "group " + in_quotes(change.name),
+                                                        current, next);
+}
+
 }  // namespace
 
 Result<BrokerId> parse_broker_resource(std::string_view name) {
@@ -95,7 +113,8 @@ Result<BrokerId> parse_broker_resource(std::string_view name) {
   return fail(Errc::invalid_request, "{} is not a broker id.", in_quotes(name));
 }
 
-Outcomes<> alter_configs(Draft& draft, const std::vector<ConfigChange>& changes) {
+Outcomes<> alter_configs(Draft& draft, const std::vector<ConfigChange>& changes,
+                         const config::BrokerConfig& config) {
   size_t steps = 0;
   for (const ConfigChange& change : changes) steps += change.steps.size();
   if (steps > kMaxConfigChangesPerRequest) {
@@ -108,6 +127,7 @@ Outcomes<> alter_configs(Draft& draft, const std::vector<ConfigChange>& changes)
       changes,
       [](const ConfigChange& change) { return std::pair(change.resource, std::string_view(change.name)); },
       [&](const ConfigChange& change) {
+        if (change.resource == config::Resource::group) return alter_group(draft, config, change);
         return change.resource == config::Resource::topic ? alter_topic(draft, change)
                                                           : alter_broker(draft, change);
       });

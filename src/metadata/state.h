@@ -19,6 +19,8 @@ using PartitionEpoch = Id<int32_t, struct PartitionEpochTag>;
 inline constexpr int16_t kOldestLevel = 1;
 inline constexpr int16_t kNewestLevel = 2;
 inline constexpr int16_t kGroupConfigsLevel = 2;
+// A broker that reads only an older level cannot hold a log that has transactions.
+inline constexpr int16_t kTransactionsLevel = 2;
 
 inline constexpr std::string_view kOffsetsTopic = "__consumer_offsets";
 inline constexpr std::string_view kTransactionsTopic = "__transaction_state";

@@ -27,8 +27,9 @@ std::optional<records::Codec> codec_of(config::Compression compression) {
 void roll_by_retention(const config::TopicConfig& topic, storage::LogConfig& config) {
   constexpr int64_t kSegmentsKept = 10;
   constexpr int64_t kSmallestSegment = 1 << 20;
-  config.trims_by_time = !topic.segment_ms_is_set && topic.retention_ms >= 0;
-  if (config.trims_by_time) {
+  if (!topic.segment_ms_is_set && topic.retention_ms >= 0) {
+    // Whoever sized the segments gets Kafka's deletion of whole ones.
+    config.trims_by_time = !topic.segment_bytes_is_set;
     config.segment_ms = std::clamp<int64_t>(topic.retention_ms / kSegmentsKept, 1, topic.segment_ms);
   }
   config.trims_by_size = !topic.segment_bytes_is_set && topic.retention_bytes >= 0;
@@ -42,8 +43,10 @@ void roll_by_retention(const config::TopicConfig& topic, storage::LogConfig& con
 
 config::TopicConfig topic_config_of(const config::BrokerConfig& broker, const metadata::Image& image,
                                     const metadata::Topic& topic) {
-  return config::resolve_topic(broker, {image.cluster_configs(), image.broker_configs(broker.node_id)},
-                               topic.configs);
+  config::TopicConfig resolved = config::resolve_topic(
+      broker, {image.cluster_configs(), image.broker_configs(broker.node_id)}, topic.configs);
+  resolved.internal = metadata::is_internal_topic(topic.name);
+  return resolved;
 }
 
 storage::LogConfig log_config_of(const config::BrokerConfig& broker, const config::TopicConfig& topic) {

@@ -37,8 +37,9 @@ using Answered = std::set<std::pair<int8_t, std::string_view>>;
 Result<config::Resource> resource_of(int8_t type) {
   if (type == kTopic) return config::Resource::topic;
   if (type == kBroker) return config::Resource::broker;
+  if (type == kGroup) return config::Resource::group;
   return fail(Errc::invalid_request,
-              "Millrace has settings for topics and brokers, not for resource type {}.", type);
+              "Millrace has settings for topics, brokers and groups, not for resource type {}.", type);
 }
 
 using Descriptions = std::vector<config::Description>;
@@ -71,6 +72,10 @@ Result<Descriptions> settings_of(const Request& request, int8_t type, const std:
     const metadata::Topic* topic = image.find_topic(name);
     if (topic == nullptr) return fail(Errc::unknown_topic, "Topic '{}' does not exist.", name);
     return with_min_isr(config::describe_topic(own, dynamic, topic->configs), *topic);
+  }
+  if (resource == config::Resource::group) {
+    if (name.empty()) return fail(Errc::invalid_request, "Name the group whose settings you want.");
+    return config::describe_group(own, image.group_configs(name));
   }
   MILLRACE_TRY_VALUE(broker, controller::parse_broker_resource(name));
   if (!broker.valid()) return config::describe_cluster_defaults(image.cluster_configs());
@@ -161,7 +166,7 @@ io::Task<ListConfigResourcesResponse> handle_list_resources(Request& request,
                                                             ListConfigResourcesRequest message) {
   std::set<int8_t> types(message.resource_types.begin(), message.resource_types.end());
   // Version 0 asks only for client metrics.
-  if (types.empty() && request.version > 0) types = {kTopic, kBroker};
+  if (types.empty() && request.version > 0) types = {kTopic, kBroker, kGroup};
   const metadata::Image& image = *request.shard.image();
   ListConfigResourcesResponse response;
   for (const int8_t type : types) {
@@ -172,7 +177,10 @@ io::Task<ListConfigResourcesResponse> handle_list_resources(Request& request,
       for (const auto& [id, broker] : image.brokers()) {
         response.config_resources.push_back({std::to_string(id.value), type});
       }
-    } else if (type != kBrokerLogger && type != kClientMetrics && type != kGroup) {
+    } else if (type == kGroup) {
+      for (const auto& group : image.configured_groups())
+        response.config_resources.push_back({group->id, type});
+    } else if (type != kBrokerLogger && type != kClientMetrics) {
       co_return ListConfigResourcesResponse{.error_code = protocol::ErrorCode::unsupported_version};
     }
   }

@@ -121,12 +121,51 @@ TEST(Load, NodeIdHasTwoNames) {
   EXPECT_TRUE(has(refusal(file("broker.id=3\nnode.id=4")), ":1: broker.id is 3, but node.id is 4"));
 }
 
-TEST(Load, TakesOneDataFolder) {
+TEST(Load, TakesSeparateDataFolders) {
   EXPECT_EQ(accepted(file("log.dir=/a")).config.log_dir, "/a");
   EXPECT_EQ(accepted(file("log.dirs=/b\nlog.dir=/a")).config.log_dir, "/b");
-  EXPECT_TRUE(has(refusal(file("log.dirs=/a, /b")), "lists 2 folders"));
-  EXPECT_TRUE(has(refusal(file("log.dir=/a,/b")), "lists 2 folders"));
+  using Folders = std::vector<std::string>;
+  EXPECT_EQ(accepted(file("log.dirs=/a, /ab,a,")).config.data_folders(), (Folders{"/a", "/ab", "a"}));
+  EXPECT_EQ(accepted(file("log.dir=.,../b")).config.data_folders(), (Folders{".", "../b"}));
+  for (const std::string same : {"/a,/a", "/a,/b,/a/", "/a/b,//a", "a,./a/b", "/a,/b/../a", ".,a", "/,/a"}) {
+    EXPECT_TRUE(has(refusal(file("log.dirs=" + same)), "name separate folders")) << same;
+  }
   EXPECT_TRUE(has(refusal(file("log.dirs=")), "is empty"));
+
+  BrokerConfig by_hand;
+  by_hand.log_dir = "/c";
+  EXPECT_EQ(by_hand.data_folders(), Folders{"/c"});
+}
+
+TEST(Load, ReadsTheCleanersRateAsKafkaWritesIt) {
+  const auto rate = [](const std::string& text) {
+    return accepted(file("log.cleaner.io.max.bytes.per.second=" + text))
+        .config.log_cleaner_io_max_bytes_per_second;
+  };
+  EXPECT_EQ(rate("1.7976931348623157E308"), INT64_MAX);
+  EXPECT_EQ(rate("1e6"), 1'000'000);
+  for (const std::string bad : {"0", "nan", "inf", "1,5"})
+    EXPECT_TRUE(has(refusal(file("log.cleaner.io.max.bytes.per.second=" + bad)), "at least 1"));
+}
+
+TEST(Load, KeepsTheOrderOfAssignors) {
+  EXPECT_EQ(accepted(file("group.consumer.assignors=RoundRobin, "
+                          "org.apache.kafka.coordinator.group.assignor.RangeAssignor,range"))
+                .config.group_consumer_assignors,
+            (std::vector{Assignor::roundrobin, Assignor::range}));
+}
+
+TEST(Load, RefusesGroupSettingsThatCannotWork) {
+  for (const auto& [lines, cause] : std::map<std::string, std::string>{
+           {"group.consumer.assignors=", "is empty"},
+           {"group.consumer.assignors=my.Own", "uniform, range, roundrobin"},
+           {"group.coordinator.rebalance.protocols=consumer", "must have classic"},
+           {"group.coordinator.rebalance.protocols=", "must have classic"},
+           {"group.consumer.session.timeout.ms=1000", "min.session.timeout.ms (45000) must not be above"},
+           {"group.consumer.max.heartbeat.interval.ms=10", "(5000) must not be above"},
+           {"group.consumer.min.session.timeout.ms=1\ngroup.consumer.session.timeout.ms=5000", "below"}}) {
+    EXPECT_TRUE(has(refusal(file(lines)), cause));
+  }
 }
 
 constexpr const char* kOneNodeKraft = R"(
@@ -221,8 +260,10 @@ TEST(Load, WarnsOnceOfASettingThatDoesNothing) {
   for (const std::string line :
        {"authorizer.class.name=", "remote.log.storage.system.enable=False", "ssl.client.auth=none",
         "security.inter.broker.protocol=PLAINTEXT", "ssl.keystore.location=/k", "log.preallocate=true",
-        "log.cleanup.policy=compact", "offsets.topic.replication.factor=3", "default.replication.factor=2",
-        "inter.broker.protocol.version=3.6", "log.roll.hours=1\nlog.roll.ms=1", "log.dir=/a\nlog.dirs=/b",
+        "log.cleaner.enable=false", "group.coordinator.rebalance.protocols=classic,streams",
+        "transaction.state.log.replication.factor=3", "offsets.topic.replication.factor=3",
+        "default.replication.factor=2", "inter.broker.protocol.version=3.6",
+        "log.roll.hours=1\nlog.roll.ms=1", "log.dir=/a\nlog.dirs=/b",
         "advertised.listeners=PLAINTEXT://far:9092"}) {
     const auto warnings = accepted(file(line)).warnings;
     ASSERT_EQ(warnings.size(), 1) << line;

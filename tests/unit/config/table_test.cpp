@@ -12,7 +12,7 @@ namespace millrace::config {
 namespace {
 
 TEST(Table, NamesAreUniqueAndDefaultsAllowed) {
-  for (const auto* table : {&broker_settings(), &topic_settings()}) {
+  for (const auto* table : {&broker_settings(), &topic_settings(), &group_settings()}) {
     for (const Setting& setting : *table) {
       EXPECT_EQ(find_setting(*table, setting.name), &setting) << setting.name;
       EXPECT_TRUE(!setting.default_value || check_value(setting, *setting.default_value)) << setting.name;

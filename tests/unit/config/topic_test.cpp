@@ -2,6 +2,7 @@
 
 #include "config/alter.h"
 #include "config/describe.h"
+#include "config/group_config.h"
 #include "config/topic_config.h"
 #include "unit/config/support.h"
 
@@ -87,11 +88,16 @@ TEST(ValidateTopic, AcceptsWhatStreamsSendsAndSaysWhatDoesNothing) {
                                                  {"remote.storage.enable", "false"},
                                                  {"segment.bytes", "52428800"}})
                             .value();
-  ASSERT_EQ(warnings.size(), 2);
-  EXPECT_TRUE(has(warnings[0], "does not compact"));
-  EXPECT_EQ(warnings[1],
-            "accepted, but with no effect in Millrace: leader.replication.throttled.replicas, "
-            "min.cleanable.dirty.ratio, min.compaction.lag.ms");
+  EXPECT_EQ(warnings,
+            Warnings{"accepted, but with no effect in Millrace: leader.replication.throttled.replicas"});
+}
+
+TEST(ResolveGroup, AValueOutsideThisBrokersBoundsMovesToTheNearest) {
+  EXPECT_EQ(resolve_group({}, {}), (GroupConfig{45'000, 5000, 1000}));
+  EXPECT_EQ(resolve_group({}, {{"consumer.session.timeout.ms", "99999999999"},
+                               {"consumer.heartbeat.interval.ms", "1"},
+                               {"consumer.assignment.interval.ms", " 7"}}),
+            (GroupConfig{60'000, 5000, 7}));
 }
 
 TEST(ValidateTopic, RefusesWithTheCause) {

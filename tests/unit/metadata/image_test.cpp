@@ -38,7 +38,8 @@ std::vector<Record> one_of_each() {
       TopicConfigRecord{id_of(0), "k", "v"},
       BrokerConfigRecord{BrokerId(), "k", std::nullopt},
       ProducerIdsRecord{BrokerId(1), BrokerEpoch(5), ProducerId(1000)},
-      RestartRecord{BrokerId(1)}};
+      RestartRecord{BrokerId(1)},
+      GroupConfigRecord{"g", "k", "v"}};
 }
 
 Bytes encoded(const std::vector<Record>& records) {
@@ -62,7 +63,8 @@ TEST(Records, TheStoredBytesNeverChange) {
       "0005 0000 00000016 00000001000000000000000000000000 0001 6b 0001 76",
       "0006 0000 00000009 ffffffff 0001 6b ffff",
       "0007 0000 00000014 00000001 0000000000000005 00000000000003e8",
-      "0008 0000 00000004 00000001"};
+      "0008 0000 00000004 00000001",
+      "0009 0000 00000009 0001 67 0001 6b 0001 76"};
   // NOLINTEND(bugprone-suspicious-missing-comma)
   for (size_t i = 0; i < expected.size(); ++i) {
     std::string hex = expected[i];
@@ -101,6 +103,15 @@ TEST(Records, WhatIsUnknownIsNeverSkipped) {
   }
   const std::vector<Record> newer{ClusterRecord{"c", kNewestLevel + 1}};
   EXPECT_EQ(apply_records({}, newer).error().code, Errc::unsupported);
+}
+
+TEST(Image, AGroupIsListedWhileItHasSettings) {
+  const Image set = with({}, {GroupConfigRecord{"g", "a", "1"}, GroupConfigRecord{"g", "b", "2"}});
+  EXPECT_EQ(with({}, snapshot_records(set)).group_configs("g"), (Configs{{"a", "1"}, {"b", "2"}}));
+  const Image removed =
+      with(set, {GroupConfigRecord{"g", "a", std::nullopt}, GroupConfigRecord{"g", "b", std::nullopt}});
+  EXPECT_EQ(removed.configured_groups().size(), 0);
+  EXPECT_EQ(set.group_configs("g").size(), 2);
 }
 
 TEST(Records, WrongLengthsAreErrors) {
