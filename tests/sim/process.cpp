@@ -1,15 +1,41 @@
 #include "sim/process.h"
 
 #include <algorithm>
+#include <condition_variable>
 #include <deque>
 #include <map>
+#include <mutex>
+#include <thread>
 
 namespace millrace::sim {
 namespace {
 
 using Micros = std::chrono::microseconds;
 
+constexpr io::Millis kBlockedPoll(10);
+
 std::string_view running;
+
+// The std::binary_semaphore of libstdc++ 12 can miss a wake-up.
+class Baton {
+ public:
+  void release() {
+    const std::lock_guard lock(mutex_);
+    released_ = true;
+    changed_.notify_one();
+  }
+
+  void acquire() {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [this] { return released_; });
+    released_ = false;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  bool released_ = false;
+};
 
 }  // namespace
 
@@ -41,6 +67,9 @@ class Process::Loop : public io::Loop {
   void cancel(TimerId timer) override { const auto dropped = timers_.extract(timer); }
 
   void stall(io::Duration duration) { stalled_until_ = std::max(stalled_until_, world_.now() + duration); }
+
+  bool is_current() const { return current_ == this; }
+  void block_while(std::function<bool()> condition) { blocked_ = std::move(condition); }
 
   void ask_for_turn() {
     if (in_turn_ || process_.frozen_ || (posted_.empty() && timers_.empty())) return;
@@ -89,6 +118,11 @@ class Process::Loop : public io::Loop {
     in_turn_ = true;
     running = process_.host_;
     while (!process_.frozen_ && world_.now() >= stalled_until_) {
+      if (blocked_ && blocked_()) {
+        stall(kBlockedPoll);
+        break;
+      }
+      blocked_ = {};
       io::Callback work = next_due();
       if (!work) break;
       run(std::move(work));
@@ -108,6 +142,47 @@ class Process::Loop : public io::Loop {
   std::optional<TimerId> turn_;
   bool in_turn_ = false;
   io::Instant stalled_until_{};
+  std::function<bool()> blocked_;
+};
+
+// A job with a stack of its own, so that it can stop halfway. Its thread and the world's never run together.
+class Process::BlockingJob {
+ public:
+  BlockingJob(Process& process, io::Callback work)
+      : process_(process), thread_([this, work = std::move(work)]() mutable {
+          resumed_.acquire();
+          std::exchange(work, {})();
+          finished_ = true;
+          yielded_.release();
+        }) {}
+
+  // Only a process that has ended drops a job, and then all of its disk work fails.
+  ~BlockingJob() {
+    while (!finished_) advance();
+    thread_.join();
+  }
+
+  // Returns whether it has finished.
+  bool advance() {
+    const std::string_view caller = std::exchange(running, process_.host_);
+    process_.running_job_ = this;
+    resumed_.release();
+    yielded_.acquire();
+    process_.running_job_ = nullptr;
+    running = caller;
+    return finished_;
+  }
+
+  void yield() {
+    yielded_.release();
+    resumed_.acquire();
+  }
+
+ private:
+  Process& process_;
+  Baton resumed_, yielded_;
+  bool finished_ = false;
+  std::thread thread_;
 };
 
 // Each job is a timer of random length, so jobs overtake each other.
@@ -117,10 +192,18 @@ class Process::Pool final : public Loop {
 
   void post(io::Callback work) override {
     schedule(io::Duration(owner_.world_.below(static_cast<uint64_t>(owner_.slowest_job.count()))),
-             std::move(work));
+             [this, work = std::move(work)]() mutable {
+               if (!owner_.may_block || !owner_.may_block()) return work();
+               advance(std::make_unique<BlockingJob>(owner_, std::move(work)));
+             });
   }
 
  private:
+  void advance(std::unique_ptr<BlockingJob> job) {
+    if (job->advance()) return;
+    schedule(kBlockedPoll, [this, job = std::move(job)]() mutable { advance(std::move(job)); });
+  }
+
   void run(io::Callback work) override {
     enter(nullptr);
     work();
@@ -156,6 +239,13 @@ void Process::resume() {
 }
 
 void Process::stall_loop(size_t index, io::Duration duration) { loops_[index]->stall(duration); }
+
+void Process::block_while(const std::function<bool()>& condition) {
+  while (running_job_ != nullptr && !frozen_ && condition()) running_job_->yield();
+  for (const auto& loop : loops_) {
+    if (loop->is_current()) loop->block_while(condition);
+  }
+}
 
 void Process::freeze() {
   frozen_ = true;

@@ -19,6 +19,8 @@ class Process {
   std::function<void(size_t)> after_callback;
   // How long a job on the pool may take.
   io::Duration slowest_job = io::Millis(1);
+  // Whether a job that starts now may come to call block_while().
+  std::function<bool()> may_block;
 
   Process(SimWorld& world, std::string host, io::Disk& disk, size_t loop_count);
   ~Process();
@@ -34,6 +36,9 @@ class Process {
   // As a system call that blocks.
   void stall_loop(size_t index, io::Duration duration);
 
+  // From within the process. A job on the pool stops where it is; a loop, once its callback has returned.
+  void block_while(const std::function<bool()>& condition);
+
   // Nothing more runs or is sent. It may be called from within the process.
   void freeze();
   bool frozen() const { return frozen_; }
@@ -44,6 +49,7 @@ class Process {
  private:
   class Loop;
   class Pool;
+  class BlockingJob;
 
   std::vector<io::Loop*> data_loops() const;
   void drop_work();
@@ -52,6 +58,7 @@ class Process {
   const std::string host_;
   bool paused_ = false;
   bool frozen_ = false;
+  BlockingJob* running_job_ = nullptr;
   SimNetwork::Port port_;
   std::vector<std::unique_ptr<Loop>> loops_;
   std::unique_ptr<Pool> pool_;
