@@ -68,6 +68,28 @@ Result<ByteView> Decompressor::next() {
   return *piece;
 }
 
+Compressor::Compressor(Codec codec) : encoder_(make_encoder(codec, out_)) {}
+
+Compressor::~Compressor() = default;
+
+// Whole pieces, because lz4 and snappy end a block with each.
+void Compressor::write(ByteView part) {
+  while (!part.empty()) {
+    const ByteView taken = part.first(std::min(part.size(), codecs::kPieceSize - piece_.size()));
+    piece_.insert(piece_.end(), taken.begin(), taken.end());
+    part = part.subspan(taken.size());
+    if (piece_.size() < codecs::kPieceSize) return;
+    encoder_->write(piece_);
+    piece_.clear();
+  }
+}
+
+Bytes Compressor::finish() {
+  if (!piece_.empty()) encoder_->write(piece_);
+  encoder_->finish();
+  return std::move(out_);
+}
+
 size_t decompressed_size_bound(Codec codec, ByteView input) {
   const codecs::Format* format = format_of(codec);
   return format ? format->bound(input) : input.size();

@@ -13,7 +13,8 @@ namespace millrace::records {
 
 namespace codecs {
 class Decoder;
-}
+class Encoder;
+}  // namespace codecs
 
 // No batch could hold more records than this without compression.
 inline constexpr size_t kMaxDecompressedSize = INT32_MAX;
@@ -36,6 +37,22 @@ class Decompressor {
   std::unique_ptr<codecs::Decoder> decoder_;
   size_t limit_;
   size_t produced_ = 0;
+};
+
+// Compresses what it is given in parts of any size, and holds only the output. `codec` is a known one.
+class Compressor {
+ public:
+  explicit Compressor(Codec codec);
+  ~Compressor();
+
+  void write(ByteView part);
+  // Call it once, last.
+  Bytes finish();
+
+ private:
+  Bytes out_;
+  Bytes piece_;
+  std::unique_ptr<codecs::Encoder> encoder_;
 };
 
 // The most that a Decompressor will get out of `input`, found without decompressing it.

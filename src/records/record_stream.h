@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -38,6 +39,18 @@ class RecordStream {
   RecordLayout read_fields(size_t size, std::vector<Extent>* headers = nullptr);
   // The next bytes in one piece, gathered in `scratch` if need be. They last until the next read.
   ByteView read_bytes(size_t size, Bytes& scratch);
+  // Hands the next bytes to `take`, a piece at a time.
+  template <typename Take>
+  void pass(size_t size, Take take) {
+    while (size > 0 && !failed() && require_more()) {
+      const ByteView part = piece_.first(std::min(size, piece_.size()));
+      take(part);
+      consume(part.size());
+      size -= part.size();
+    }
+  }
+  uint8_t read_byte();
+  int64_t read_varint(int bits);
   // Succeeds when nothing follows the `count` records that were read.
   Result<> finish(int32_t count);
 
@@ -48,6 +61,11 @@ class RecordStream {
     position_ += size;
   }
 
+  // How many bytes of records were read.
+  size_t position() const { return position_; }
+
+  // `problem` is a static string.
+  void reject(const char* problem);
   bool failed() const { return problem_ != nullptr; }
   // The failure, blamed on the record at `index`.
   std::unexpected<Error> failure(int32_t index) const;
@@ -55,9 +73,6 @@ class RecordStream {
  private:
   bool refill();
   bool require_more();
-  void reject(const char* problem);
-  uint8_t read_byte();
-  int64_t read_varint(int bits);
   Extent skip_field(size_t start, size_t end);
 
   Decompressor source_;
