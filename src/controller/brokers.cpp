@@ -63,15 +63,20 @@ Result<> check_admissible(const Image& image, const Registration& registration) 
 }
 
 // False if the draft filled up first.
-bool remove_memberships(Draft& draft, const config::BrokerConfig& config, BrokerId id,
+bool remove_memberships(Draft& draft, const config::BrokerConfig& config, const Registration& registration,
                         std::optional<Loss> loss) {
+  const BrokerId id = registration.id;
   PartitionEdits edits(draft, config);
   const bool complete =
       each_partition(edits.image(), [&](const Topic& topic, int32_t index, const Partition& partition) {
         const bool sole_leader = partition.replicas.size() == 1 && partition.leader == id;
         if (sole_leader || !contains(partition.replicas, id)) return true;
         Partition next = partition;
-        if (loss) distrust(next, id, *loss);
+        if (std::ranges::binary_search(registration.vanished, PartitionId{topic.id, index})) {
+          distrust(next, id, Loss::everything);
+        } else if (loss) {
+          distrust(next, id, *loss);
+        }
         return edits.put(topic, index, std::move(next));
       });
   edits.finish();
@@ -123,7 +128,7 @@ Result<std::optional<BrokerEpoch>> register_broker(Draft& draft, const config::B
     if (found->incarnation.valid() && found->incarnation == broker.incarnation) return found->epoch;
     const Broker earlier = *found;
     MILLRACE_TRY(fence_broker(draft, earlier.id, earlier.epoch));
-    if (!remove_memberships(draft, config, earlier.id, loss_since(earlier, registration)))
+    if (!remove_memberships(draft, config, registration, loss_since(earlier, registration)))
       return std::nullopt;
     draft.add(metadata::RestartRecord{broker.id});
     broker.epoch = std::max(broker.epoch, earlier.epoch + 1);

@@ -151,6 +151,8 @@ void Controller::abandon(Error why) { parts_->member.abandon(std::move(why)); }
 io::Task<Error> Controller::failure() { return parts_->member.failure(); }
 io::Task<> Controller::leave() { return parts_->member.leave(); }
 
+void Controller::republish() { parts_->publisher.repeat(); }
+
 io::Task<> Controller::stop() {
   parts_->sequencer.resign({Errc::not_controller, "The broker is stopping."});
   // A single node's folder must stay locked until its log is written. ZooKeeper fences a late write itself.
@@ -215,8 +217,12 @@ io::Future<Outcomes<>> Controller::ensure_topics(std::vector<std::string> names)
 }
 
 io::Future<Result<>> Controller::ensure_offsets_topic() {
+  return ensure_internal_topic(metadata::kOffsetsTopic);
+}
+
+io::Future<Result<>> Controller::ensure_internal_topic(std::string_view name) {
   return parts_->run<Result<>>(
-      [&parts = *parts_] { return parts.ensure_topic(std::string(metadata::kOffsetsTopic)); });
+      [&parts = *parts_, name = std::string(name)] { return parts.ensure_topic(name); });
 }
 
 io::Future<Result<ProducerId>> Controller::next_producer_id() {

@@ -45,6 +45,8 @@ class Controller final : public LeaderLink {
   io::Task<> leave();
   // Finishes the image in hand and publishes no more. Nothing is decided here from now on.
   io::Task<> stop();
+  // Has the newest image published once more.
+  void republish();
 
   // These are decided here, or refused with Errc::not_controller: the broker forwards admin requests whole.
   // An answer comes once this broker serves the change.
@@ -58,6 +60,7 @@ class Controller final : public LeaderLink {
   // These reach the controller wherever it is. With default settings; a topic that exists is a success.
   io::Future<Outcomes<>> ensure_topics(std::vector<std::string> names);
   io::Future<Result<>> ensure_offsets_topic();
+  io::Future<Result<>> ensure_internal_topic(std::string_view name);
   io::Future<Result<ProducerId>> next_producer_id();
 
   io::Future<std::vector<Result<metadata::Partition>>> alter_isr(std::vector<IsrChange> changes) override;

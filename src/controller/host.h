@@ -5,6 +5,7 @@
 
 #include "base/result.h"
 #include "controller/leader_link.h"
+#include "controller/replica_health.h"
 #include "io/task.h"
 #include "metadata/view.h"
 
@@ -23,6 +24,13 @@ class Host {
   virtual io::Task<std::vector<LogPosition>> log_positions(std::vector<PartitionId> partitions) = 0;
   // Whether a log that was published turned out to hold less than it did.
   virtual io::Task<bool> lost_data() = 0;
+
+  // For each heartbeat. They cover the last image that was published.
+  virtual Ailments ailments() const { return {}; }
+  // For how long the disks have held up work, once that counts as a hang; else zero.
+  virtual io::Duration hung_for() const { return {}; }
+  // What the controller has heard from all brokers.
+  virtual void on_offline_replicas(const OfflineReplicas& /*offline*/) {}
 };
 
 }  // namespace millrace::controller

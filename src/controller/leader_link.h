@@ -28,6 +28,8 @@ struct LogPosition {
   PartitionId partition;
   LeaderEpoch last_epoch;  // Of its last batch.
   Offset end_offset;
+  bool damaged = false;     // Some offsets below its end cannot be read.
+  bool unreadable = false;  // The log is offline. It may be the best one, so it must not pass for empty.
 };
 
 // What replication needs of the controller, wherever that runs. Any loop.

@@ -34,7 +34,7 @@ bool LogPositions::note(const Image& image, BrokerId broker, metadata::BrokerEpo
                         LeaderEpoch asked_at, const LogPosition& position) {
   if (!is_awaited(image, position.partition, broker, asked_at)) return false;
   if (!check_broker_epoch(image, broker, epoch)) return false;
-  const Report report{epoch, asked_at, {position.last_epoch, position.end_offset}};
+  const Report report{epoch, asked_at, {position.last_epoch, position.end_offset, !position.damaged}};
   return std::exchange(reports_[{position.partition, broker}], report) != report;
 }
 
@@ -42,6 +42,7 @@ const LogPositions::Report* LogPositions::current_report(const Image& image, Par
                                                          const Partition& partition, BrokerId broker) const {
   const auto found = reports_.find({id, broker});
   if (found == reports_.end() || !image.is_eligible(broker)) return nullptr;
+  if (contains(health_.offline(image, id, partition), broker)) return nullptr;
   const Report& report = found->second;
   const bool current =
       report.asked_at == partition.leader_epoch && report.broker_epoch == image.find_broker(broker)->epoch;
@@ -50,13 +51,13 @@ const LogPositions::Report* LogPositions::current_report(const Image& image, Par
 
 BrokerId LogPositions::best_so_far(const Image& image, PartitionId id, const Partition& partition) const {
   BrokerId winner;
-  std::pair<LeaderEpoch, Offset> furthest;
+  Rank furthest;
   for (const BrokerId broker : partition.replicas) {
     if (!contains(partition.last_known_elr, broker)) continue;
     const Report* report = current_report(image, id, partition, broker);
-    if (report == nullptr || (winner.valid() && report->end <= furthest)) continue;
+    if (report == nullptr || (winner.valid() && report->rank <= furthest)) continue;
     winner = broker;
-    furthest = report->end;
+    furthest = report->rank;
   }
   return winner;
 }

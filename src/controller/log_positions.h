@@ -2,10 +2,12 @@
 
 #include <map>
 #include <optional>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "controller/leader_link.h"
+#include "controller/replica_health.h"
 #include "metadata/image.h"
 
 // The election of last resort: with ISR and ELR empty, the last known ELR's best log leads.
@@ -27,7 +29,8 @@ class LogPositions {
   bool note(const metadata::Image& image, BrokerId broker, metadata::BrokerEpoch epoch, LeaderEpoch asked_at,
             const LogPosition& position);
 
-  // Highest epoch, then highest offset. None until the whole last known ELR is eligible and has reported.
+  // Highest epoch, then highest offset, then one without damage. None until the whole last known ELR is
+  // eligible and online, and has reported.
   std::optional<BrokerId> best(const metadata::Image& image, PartitionId id,
                                const metadata::Partition& partition) const;
 
@@ -37,11 +40,16 @@ class LogPositions {
 
   void forget_decided(const metadata::Image& image);
 
+  ReplicaHealth& health() { return health_; }
+  const ReplicaHealth& health() const { return health_; }
+
  private:
+  using Rank = std::tuple<LeaderEpoch, Offset, bool>;
+
   struct Report {
     metadata::BrokerEpoch broker_epoch;
     LeaderEpoch asked_at;
-    std::pair<LeaderEpoch, Offset> end;
+    Rank rank;
 
     bool operator==(const Report&) const = default;
   };
@@ -50,6 +58,7 @@ class LogPositions {
                                const metadata::Partition& partition, BrokerId broker) const;
 
   std::map<std::pair<PartitionId, BrokerId>, Report> reports_;
+  ReplicaHealth health_;
 };
 
 }  // namespace millrace::controller

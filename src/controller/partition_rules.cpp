@@ -27,10 +27,7 @@ void elect_clean(const Image& image, Partition& partition) {
     partition.leader = first_eligible(image, ranked(partition, partition.isr));
     return;
   }
-  // With one last known replica, there are no logs to compare.
-  const bool lone = partition.elr.empty() && partition.last_known_elr.size() == 1;
-  const Replicas candidates = lone ? partition.last_known_elr : ranked(partition, partition.elr);
-  if (const BrokerId leader = first_eligible(image, candidates); leader.valid())
+  if (const BrokerId leader = first_eligible(image, ranked(partition, partition.elr)); leader.valid())
     elect_alone(partition, leader);
 }
 
@@ -79,10 +76,11 @@ void elect_alone(Partition& partition, BrokerId leader) {
   partition.leader = leader;
 }
 
-bool elect_unclean(const Image& image, Partition& partition, BrokerId best_log) {
+bool elect_unclean(const Image& image, Partition& partition, BrokerId best_log, const Replicas& unfit) {
   const Replicas likeliest = joined(partition.last_known_elr, without(partition.replicas, partition.adding));
-  const BrokerId leader =
-      best_log.valid() ? best_log : first_eligible(image, joined(likeliest, partition.adding));
+  const BrokerId leader = best_log.valid()
+                              ? best_log
+                              : first_eligible(image, without(joined(likeliest, partition.adding), unfit));
   if (!leader.valid()) return false;
   // What they hold is about to be overwritten.
   partition.elr.clear();
@@ -99,6 +97,20 @@ void distrust(Partition& partition, BrokerId broker, Loss loss) {
   const bool last_hope =
       partition.isr.empty() && partition.elr.empty() && partition.last_known_elr == Replicas{broker};
   if (loss == Loss::everything && last_hope) partition.last_known_elr = partition.replicas;
+}
+
+bool can_spare(const Partition& partition, const Replicas& isr, const Replicas& full) {
+  return std::ssize(without(isr, full)) >= partition.min_isr;
+}
+
+// Leadership never moves to a full replica, so it cannot go back and forth.
+void relieve(const Image& image, Partition& partition, const Replicas& full) {
+  if (contains(full, partition.leader)) {
+    const BrokerId successor = first_eligible(image, ranked(partition, without(partition.isr, full)));
+    if (!successor.valid()) return;
+    partition.leader = successor;
+  }
+  if (can_spare(partition, partition.isr, full)) set_isr(partition, without(partition.isr, full));
 }
 
 Result<> reassign(Partition& partition, const Replicas& target) {

@@ -15,12 +15,18 @@ void set_isr(metadata::Partition& partition, Replicas isr);
 // Elects a replica from outside the ISR, which must be empty.
 void elect_alone(metadata::Partition& partition, BrokerId leader);
 
-// Gives up the committed records that the new leader lacks. False if no replica is eligible.
-bool elect_unclean(const metadata::Image& image, metadata::Partition& partition, BrokerId best_log);
+// Gives up the committed records that the new leader lacks. False if no replica but the `unfit` is eligible.
+bool elect_unclean(const metadata::Image& image, metadata::Partition& partition, BrokerId best_log,
+                   const Replicas& unfit = {});
 
 enum class Loss { unsynced_writes, everything };
 // For a broker that no longer holds all that it acknowledged.
 void distrust(metadata::Partition& partition, BrokerId broker, Loss loss);
+
+// Takes the replicas whose disks are full out of the lead and the ISR, as far as others can stand in.
+void relieve(const metadata::Image& image, metadata::Partition& partition, const Replicas& full);
+// Whether an ISR reaches min ISR without them.
+bool can_spare(const metadata::Partition& partition, const Replicas& isr, const Replicas& full);
 
 // Starts a reassignment, or redirects the one in progress. It only adds: settle() removes, later.
 Result<> reassign(metadata::Partition& partition, const Replicas& target);

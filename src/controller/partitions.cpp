@@ -35,7 +35,20 @@ Result<> check_epochs(const Partition& partition, BrokerId leader, const IsrChan
   return {};
 }
 
-Result<> change_isr(const Image& image, const IsrChange& change, Partition& partition) {
+Result<> check_disks_of_newcomers(const Image& image, const ReplicaHealth& health, PartitionId id,
+                                  const Partition& partition, const Replicas& isr) {
+  Replicas unfit = health.offline(image, id, partition);
+  if (const Replicas full = health.full(image, id, partition); can_spare(partition, isr, full))
+    unfit = joined(unfit, full);
+  for (const BrokerId broker : without(isr, partition.isr)) {
+    if (contains(unfit, broker))
+      return fail(Errc::ineligible_replica, "The disk of broker {} has failed or is full.", broker);
+  }
+  return {};
+}
+
+Result<> change_isr(const Image& image, const ReplicaHealth& health, const IsrChange& change,
+                    Partition& partition) {
   Replicas isr;
   for (const auto& [id, epoch] : change.isr) {
     if (!contains(partition.replicas, id) || contains(isr, id)) {
@@ -49,6 +62,7 @@ Result<> change_isr(const Image& image, const IsrChange& change, Partition& part
     }
   }
   if (!contains(isr, partition.leader)) return fail(Errc::invalid_request, "The ISR lacks its leader.");
+  MILLRACE_TRY(check_disks_of_newcomers(image, health, change.partition, partition, isr));
   set_isr(partition, std::move(isr));
   return {};
 }
@@ -61,7 +75,8 @@ Result<> hand_over(const Image& image, Partition& partition) {
   return {};
 }
 
-Result<Partition> alter_one(PartitionEdits& edits, BrokerId leader, const IsrChange& change) {
+Result<Partition> alter_one(PartitionEdits& edits, const ReplicaHealth& health, BrokerId leader,
+                            const IsrChange& change) {
   const Image& image = edits.image();
   const auto [id, index] = change.partition;
   if (image.was_removed(id)) return fail(Errc::unknown_topic_id, "The topic was deleted.");
@@ -69,7 +84,7 @@ Result<Partition> alter_one(PartitionEdits& edits, BrokerId leader, const IsrCha
   if (topic == nullptr || topic->find_partition(index) == nullptr) return behind_requester();
   Partition next = edits.current(*topic, index);
   MILLRACE_TRY(check_epochs(next, leader, change));
-  MILLRACE_TRY(change.hand_over ? hand_over(image, next) : change_isr(image, change, next));
+  MILLRACE_TRY(change.hand_over ? hand_over(image, next) : change_isr(image, health, change, next));
   if (!edits.put(*topic, index, std::move(next), PartitionEdits::IfSame::raise_epoch)) {
     return fail(Errc::timed_out, "Too many partitions are changing at once: try again.");
   }
@@ -83,17 +98,24 @@ Result<const Topic*> find_topic_of(const Image& image, const PartitionName& name
   return fail(Errc::unknown_topic, "Topic '{}' has no partition {}.", topic->name, name.index);
 }
 
-Result<> elect(const Image& image, Election election, Partition& partition, BrokerId best_log) {
+Result<> elect(const Image& image, Election election, const LogPositions& positions, PartitionId id,
+               Partition& partition) {
   const BrokerId preferred = partition.replicas.front();
   if (image.is_live(partition.leader) && (election == Election::unclean || partition.leader == preferred)) {
     return fail(Errc::election_not_needed, "Broker {} leads the partition already.", partition.leader);
   }
   if (election == Election::unclean) {
-    if (partition.isr.empty() && elect_unclean(image, partition, best_log)) return {};
+    const Replicas unfit = positions.health().in_doubt(image, id, partition);
+    if (partition.isr.empty() &&
+        elect_unclean(image, partition, positions.best_so_far(image, id, partition), unfit))
+      return {};
     return fail(Errc::eligible_leaders_unavailable, "None of the partition's replicas is running.");
   }
   if (!contains(partition.isr, preferred) || !image.is_eligible(preferred)) {
     return fail(Errc::preferred_leader_unavailable, "Broker {} is not running or not in sync.", preferred);
+  }
+  if (contains(positions.health().full(image, id, partition), preferred)) {
+    return fail(Errc::preferred_leader_unavailable, "The disk of broker {} is full.", preferred);
   }
   partition.leader = preferred;
   return {};
@@ -105,8 +127,7 @@ Result<> elect_one(PartitionEdits& edits, Election election, const PartitionName
   Partition next = edits.current(*topic, name.index);
   // A clean election that is due comes first.
   settle(edits.image(), edits.policy(*topic), next);
-  MILLRACE_TRY(elect(edits.image(), election, next,
-                     positions.best_so_far(edits.image(), {topic->id, name.index}, next)));
+  MILLRACE_TRY(elect(edits.image(), election, positions, {topic->id, name.index}, next));
   if (!edits.put(*topic, name.index, std::move(next))) return no_room();
   if (election == Election::unclean) edits.warn_unclean(*topic, name.index);
   return {};
@@ -139,14 +160,15 @@ Result<> reassign_one(PartitionEdits& edits, const Reassignment& wanted) {
 }  // namespace
 
 Outcomes<Partition> alter_isr(Draft& draft, const config::BrokerConfig& config, BrokerId leader,
-                              metadata::BrokerEpoch epoch, const std::vector<IsrChange>& changes) {
+                              metadata::BrokerEpoch epoch, const std::vector<IsrChange>& changes,
+                              const ReplicaHealth& health) {
   if (const Result<> known = check_broker_epoch(draft.image(), leader, epoch); !known) {
     return refuse_all<Partition>(changes.size(), known.error());
   }
   PartitionEdits edits(draft, config);
   Outcomes<Partition> outcomes;
   outcomes.reserve(changes.size());
-  for (const IsrChange& change : changes) outcomes.push_back(alter_one(edits, leader, change));
+  for (const IsrChange& change : changes) outcomes.push_back(alter_one(edits, health, leader, change));
   edits.finish();
   return outcomes;
 }

@@ -15,7 +15,8 @@ namespace millrace::controller {
 // the ISR is the same, and may also end a reassignment and so change the leader. A hand-over that no
 // follower can take is Errc::ineligible_replica. Changes for which the draft has no room get Errc::timed_out.
 Outcomes<metadata::Partition> alter_isr(Draft& draft, const config::BrokerConfig& config, BrokerId leader,
-                                        metadata::BrokerEpoch epoch, const std::vector<IsrChange>& changes);
+                                        metadata::BrokerEpoch epoch, const std::vector<IsrChange>& changes,
+                                        const ReplicaHealth& health = {});
 
 // An unclean election takes the best log among those that `positions` knows.
 Outcomes<> elect_leaders(Draft& draft, const config::BrokerConfig& config, Election election,

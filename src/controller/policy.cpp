@@ -34,8 +34,10 @@ int16_t default_replication_factor(const metadata::Image& image, const config::B
 }
 
 size_t internal_replication_factor(const config::BrokerConfig& config, std::string_view topic) {
-  return static_cast<size_t>(topic == metadata::kOffsetsTopic ? config.offsets_topic_replication_factor
-                                                              : kSafeReplicationFactor);
+  if (topic == metadata::kOffsetsTopic) return static_cast<size_t>(config.offsets_topic_replication_factor);
+  if (topic == metadata::kTransactionsTopic)
+    return static_cast<size_t>(config.transaction_state_log_replication_factor);
+  return kSafeReplicationFactor;
 }
 
 }  // namespace millrace::controller

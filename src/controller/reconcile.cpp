@@ -30,12 +30,22 @@ void grow(const Image& image, int32_t index, size_t copies, Partition& partition
 // For a partition that settle() has left without a leader. True if the election was unclean.
 bool elect_as_last_resort(const Image& image, const Policy& policy, const LogPositions& positions,
                           PartitionId id, Partition& partition) {
-  if (awaits_positions(partition) && all_eligible(image, partition.last_known_elr)) {
-    if (const auto best = positions.best(image, id, partition)) elect_alone(partition, *best);
-    return false;
+  const Replicas last_known = partition.last_known_elr;
+  const Replicas in_doubt = positions.health().in_doubt(image, id, partition);
+  const bool all_there = partition.isr.empty() && partition.elr.empty() && !last_known.empty() &&
+                         all_eligible(image, last_known) &&
+                         without(last_known, positions.health().offline(image, id, partition)) == last_known;
+  if (!all_there) {
+    return policy.unclean_election &&
+           elect_unclean(image, partition, positions.best_so_far(image, id, partition), in_doubt);
   }
-  return policy.unclean_election &&
-         elect_unclean(image, partition, positions.best_so_far(image, id, partition));
+  if (last_known.size() == 1) {
+    // There are no logs to compare.
+    if (!contains(in_doubt, last_known.front())) elect_alone(partition, last_known.front());
+  } else if (const auto best = positions.best(image, id, partition)) {
+    elect_alone(partition, *best);
+  }
+  return false;
 }
 
 Progress finish(PartitionEdits& edits, bool complete) {
@@ -54,11 +64,20 @@ Progress reconcile(Draft& draft, const config::BrokerConfig& config, LogPosition
       each_partition(image, [&](const Topic& topic, int32_t index, const Partition& partition) {
         const Policy& policy = edits.policy(topic);
         const size_t copies = copies_due(image, config, topic);
-        if (is_settled(image, policy, partition) && partition.replicas.size() >= copies) return true;
+        const PartitionId id{topic.id, index};
+        const Replicas offline = positions.health().offline(image, id, partition);
+        const Replicas full = positions.health().full(image, id, partition);
+        if (offline.empty() && full.empty() && is_settled(image, policy, partition) &&
+            partition.replicas.size() >= copies)
+          return true;
         Partition next = partition;
+        // A failed disk may have dropped writes that were not synced.
+        for (const BrokerId broker : offline) {
+          if (next.replicas.size() > 1) distrust(next, broker, Loss::unsynced_writes);
+        }
         settle(image, policy, next);
-        const bool unclean =
-            !next.leader.valid() && elect_as_last_resort(image, policy, positions, {topic.id, index}, next);
+        if (!full.empty()) relieve(image, next, full);
+        const bool unclean = !next.leader.valid() && elect_as_last_resort(image, policy, positions, id, next);
         if (next.replicas.size() < copies && image.is_eligible(next.leader)) grow(image, index, copies, next);
         if (!edits.put(topic, index, std::move(next))) return false;
         if (unclean) edits.warn_unclean(topic, index);
@@ -68,7 +87,7 @@ Progress reconcile(Draft& draft, const config::BrokerConfig& config, LogPosition
   return finish(edits, complete);
 }
 
-Progress rebalance_leaders(Draft& draft, const config::BrokerConfig& config) {
+Progress rebalance_leaders(Draft& draft, const config::BrokerConfig& config, const ReplicaHealth& health) {
   PartitionEdits edits(draft, config);
   const Image& image = edits.image();
   const bool complete =
@@ -76,6 +95,7 @@ Progress rebalance_leaders(Draft& draft, const config::BrokerConfig& config) {
         const BrokerId preferred = partition.replicas.front();
         if (partition.leader == preferred || partition.reassigning()) return true;
         if (!contains(partition.isr, preferred) || !image.is_eligible(preferred)) return true;
+        if (contains(health.full(image, {topic.id, index}, partition), preferred)) return true;
         Partition next = partition;
         next.leader = preferred;
         return edits.put(topic, index, std::move(next));

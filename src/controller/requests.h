@@ -37,6 +37,8 @@ struct Registration {
   metadata::BrokerEpoch clean_epoch{};
   int16_t oldest_level = metadata::kOldestLevel;
   int16_t newest_level = metadata::kNewestLevel;
+  // Sorted. Replicas that it held, and of which none of its data folders has a trace.
+  std::vector<PartitionId> vanished{};
 };
 
 struct NewTopic {

@@ -42,6 +42,7 @@ io::Task<Result<>> Sequencer::take_over(metadata::ControllerEpoch seen) {
   if (!read) co_return read;
   epoch_ = *claimed;
   positions_ = {};
+  if (shared()) positions_.health().await_word(follower_.image());
   // The next batch finishes what the previous controller left.
   reconcile_due_ = true;
   if (shared()) scope_.spawn(hold_office(epoch_));

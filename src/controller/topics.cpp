@@ -209,7 +209,7 @@ Outcomes<CreatedTopic> create_topics(Draft& draft, const config::BrokerConfig& c
 }
 
 Outcomes<> ensure_topics(Draft& draft, const config::BrokerConfig& config, io::Random& random,
-                         const std::vector<std::string>& names) {
+                         const std::vector<std::string>& names, bool with_transactions) {
   const auto is_missing = [&](const std::string& name) { return draft.image().find_topic(name) == nullptr; };
   int64_t total = 0;
   for (const std::string& name : names) {
@@ -220,7 +220,9 @@ Outcomes<> ensure_topics(Draft& draft, const config::BrokerConfig& config, io::R
   const auto ensure = [&](const std::string& name) -> Result<> {
     if (!is_missing(name)) return {};
     // The other internal topics need settings of their own, from the coordinators that use them.
-    if (metadata::is_internal_topic(name) && !is_coordinator_topic(name)) return unknown_topic(name);
+    const bool has_coordinator =
+        with_transactions ? is_coordinator_topic(name) : name == metadata::kOffsetsTopic;
+    if (metadata::is_internal_topic(name) && !has_coordinator) return unknown_topic(name);
     MILLRACE_TRY(create_topic(draft, config, random, default_topic(draft.image(), config, name)));
     return {};
   };

@@ -13,8 +13,9 @@ namespace millrace::controller {
 
 Outcomes<CreatedTopic> create_topics(Draft& draft, const config::BrokerConfig& config, io::Random& random,
                                      const std::vector<NewTopic>& topics);
+// Of the internal topics it makes that of offsets and, if asked to, that of transactions.
 Outcomes<> ensure_topics(Draft& draft, const config::BrokerConfig& config, io::Random& random,
-                         const std::vector<std::string>& names);
+                         const std::vector<std::string>& names, bool with_transactions = false);
 Outcomes<TopicName> delete_topics(Draft& draft, const config::BrokerConfig& config,
                                   const std::vector<TopicName>& topics);
 Outcomes<> grow_topics(Draft& draft, const config::BrokerConfig& config,

@@ -128,17 +128,28 @@ void Desk::note_heartbeat(const protocol::MemberHeartbeatRequest& request) {
   const metadata::ImagePtr image = context_.follower.view().image;
   const metadata::Broker& broker = *image->find_broker(BrokerId(request.sender.broker_id));
   const int64_t stuck_ms = std::clamp<int64_t>(request.stuck_ms, 0, int64_t{INT32_MAX} * 4);
+  // First, so that the decision that unfences the broker knows of it.
+  bool news = context_.sequencer.positions().health().note(
+      broker.id, broker.epoch, {wire::unpack(request.offline), wire::unpack(request.full)});
   if (warden_) {
     warden_->on_heartbeat(
         broker, {metadata::LogIndex(request.applied_index), io::Millis(stuck_ms), request.stopping});
   }
-  bool news = false;
-  for (const auto& [topic, index, asked_at, last_epoch, end_offset] : request.positions) {
-    news |=
-        context_.sequencer.positions().note(*image, broker.id, broker.epoch, LeaderEpoch(asked_at),
-                                            {{topic, index}, LeaderEpoch(last_epoch), Offset(end_offset)});
+  for (const auto& [topic, index, asked_at, last_epoch, end_offset, damaged] : request.positions) {
+    news |= context_.sequencer.positions().note(
+        *image, broker.id, broker.epoch, LeaderEpoch(asked_at),
+        {{topic, index}, LeaderEpoch(last_epoch), Offset(end_offset), damaged});
   }
   if (news) context_.sequencer.reconcile_soon();
+}
+
+void Desk::add_roll(protocol::MemberHeartbeatResponse& response, int64_t known_version) const {
+  const ReplicaHealth& health = context_.sequencer.positions().health();
+  const int64_t version = ((int64_t{context_.sequencer.epoch().value} + 1) << 32) + health.version();
+  response.roll_version = version;
+  if (version == known_version) return;
+  for (const auto& [broker, offline] : health.all_offline())
+    response.roll.push_back({broker.value, wire::pack(offline)});
 }
 
 io::Task<protocol::MemberHeartbeatResponse> Desk::answer(protocol::MemberHeartbeatRequest request) {
@@ -167,6 +178,7 @@ io::Task<protocol::MemberHeartbeatResponse> Desk::answer(protocol::MemberHeartbe
     entries = follower.entries_after(received);
   }
   for (metadata::Entry& entry : entries) response.entries.push_back(wire::pack(std::move(entry)));
+  if (admitted && context_.sequencer.active()) add_roll(response, request.roll_version);
   response.standing = standing(admitted);
   co_return response;
 }
@@ -184,10 +196,12 @@ io::Task<protocol::AlterIsrResponse> Desk::answer(protocol::AlterIsrRequest requ
   std::vector<IsrChange> changes;
   changes.reserve(request.changes.size());
   for (const auto& change : request.changes) changes.push_back(wire::unpack(change));
-  const auto outcomes = co_await context_.sequencer.decide([=, &config = context_.config](Draft& draft) {
-    return alter_isr(draft, config, leader, epoch, changes);
+  const auto outcomes = co_await context_.sequencer.decide([=, &context = context_](Draft& draft) {
+    return alter_isr(draft, context.config, leader, epoch, changes, context.sequencer.positions().health());
   });
   if (!outcomes) co_return protocol::AlterIsrResponse{standing(fail(outcomes.error()))};
+  // A leader whose disk is full may now have a follower to hand over to.
+  if (context_.sequencer.positions().health().is_ailing(leader)) context_.sequencer.reconcile_soon();
   protocol::AlterIsrResponse response{standing()};
   for (size_t i = 0; i < changes.size(); ++i) {
     response.outcomes.push_back(wire::pack(changes[i].partition, (*outcomes)[i]));
@@ -211,10 +225,10 @@ io::Task<protocol::EnsureTopicsResponse> Desk::answer(protocol::EnsureTopicsRequ
   if (const Result<> admitted = co_await admit(request.sender); !admitted) {
     co_return protocol::EnsureTopicsResponse{standing(admitted)};
   }
-  const auto outcomes = co_await context_.sequencer.decide(
-      [&context = context_, names = std::move(request.names)](Draft& draft) {
-        return ensure_topics(draft, context.config, context.runtime.random, names);
-      });
+  const auto outcomes = co_await context_.sequencer.decide([&context = context_,
+                                                            names = std::move(request.names)](Draft& draft) {
+    return ensure_topics(draft, context.config, context.runtime.random, names, /*with_transactions=*/true);
+  });
   if (!outcomes) co_return protocol::EnsureTopicsResponse{standing(fail(outcomes.error()))};
   protocol::EnsureTopicsResponse response{standing(), context_.follower.index().value};
   for (const Result<>& outcome : *outcomes) {

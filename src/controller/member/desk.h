@@ -42,6 +42,7 @@ class Desk {
                                      metadata::BrokerEpoch replaces) const;
   io::Task<Error> judge_duplicate(Registration registration, Error refusal);
   void note_heartbeat(const protocol::MemberHeartbeatRequest& request);
+  void add_roll(protocol::MemberHeartbeatResponse& response, int64_t known_version) const;
 
   const Context& context_;
   std::unique_ptr<Warden> warden_;  // Only a cluster's controller has one.

@@ -73,7 +73,8 @@ std::vector<BrokerId> Liveness::overdue(io::Instant now) const {
 
 std::string_view describe(Liveness::Cause cause) {
   if (cause == Liveness::Cause::refused) return "nothing listens on its port";
-  return cause == Liveness::Cause::silent ? "its heartbeats stopped" : "one of its loops is stuck";
+  return cause == Liveness::Cause::silent ? "its heartbeats stopped"
+                                          : "one of its loops is stuck, or one of its disks";
 }
 
 }  // namespace millrace::controller

@@ -1,5 +1,7 @@
 #include "controller/member/member.h"
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "controller/brokers.h"
 
@@ -141,6 +143,7 @@ io::Task<> Member::track_registration() {
 void Member::renew_registration() {
   self_.incarnation = context_.runtime.random.uuid();
   self_.clean_epoch = {};
+  self_.vanished.clear();
   registered_ = seen_in_log_ = false;
 }
 
@@ -202,6 +205,27 @@ io::Task<Result<>> Member::register_once() {
   co_return Result<>();
 }
 
+void Member::describe_replicas(protocol::MemberHeartbeatRequest& request) const {
+  const Ailments ailments = host_.ailments();
+  request.offline = wire::pack(ailments.offline);
+  request.full = wire::pack(ailments.full);
+  request.roll_version = roll_version_;
+  for (const auto& [asked_at, position] : publisher_.reports()) {
+    if (position.unreadable || std::ranges::binary_search(ailments.offline, position.partition)) continue;
+    request.positions.push_back({position.partition.topic, position.partition.index, asked_at.value,
+                                 position.last_epoch.value, position.end_offset.value, position.damaged});
+  }
+}
+
+void Member::take_roll(const protocol::MemberHeartbeatResponse& response) {
+  if (response.standing.error_code != protocol::ErrorCode::none || response.roll_version == roll_version_)
+    return;
+  roll_version_ = response.roll_version;
+  OfflineReplicas offline;
+  for (const auto& [broker, partitions] : response.roll) offline[BrokerId(broker)] = wire::unpack(partitions);
+  host_.on_offline_replicas(offline);
+}
+
 io::Task<Result<>> Member::beat_once() {
   Follower& follower = context_.follower;
   const Timing& timing = context_.timing;
@@ -214,16 +238,14 @@ io::Task<Result<>> Member::beat_once() {
       .received_chain = static_cast<int64_t>(follower.view().position.chain),
       .applied_index = logs_checked_ && own_entry(*publisher_.view().image) ? publisher_.index().value : -1,
       .reads_store = follower.reads_store() || follower.diverged(),
-      .stuck_ms = milliseconds(pulse_.stuck_for(timing.overdue())),
+      .stuck_ms = milliseconds(std::max(pulse_.stuck_for(timing.overdue()), host_.hung_for())),
       .stopping = stopping_};
-  for (const auto& [asked_at, position] : publisher_.reports()) {
-    request.positions.push_back({position.partition.topic, position.partition.index, asked_at.value,
-                                 position.last_epoch.value, position.end_offset.value});
-  }
+  describe_replicas(request);
   const metadata::Position before = follower.view().position;
   auto response = co_await call(std::move(request));
   if (!response) co_return fail(std::move(response.error()));
 
+  take_roll(*response);
   metadata::Tail shipped;
   if (response->snapshot) shipped.snapshot = wire::unpack(std::move(*response->snapshot));
   for (protocol::LogEntry& entry : response->entries)

@@ -41,6 +41,8 @@ class Member {
   io::Task<> keep_in_touch();
   io::Task<Result<>> register_once();
   io::Task<Result<>> beat_once();
+  void describe_replicas(protocol::MemberHeartbeatRequest& request) const;
+  void take_roll(const protocol::MemberHeartbeatResponse& response);
   template <typename Request>
   io::Task<Result<typename Request::Response>> call(Request request);
   io::Task<> hand_over_role();
@@ -60,6 +62,7 @@ class Member {
   Registration self_;
   std::atomic<metadata::BrokerEpoch> epoch_;
   std::atomic<io::Instant> last_contact_;
+  int64_t roll_version_ = 0;
   bool registered_ = false;
   bool seen_in_log_ = false;
   bool logs_checked_ = false;

@@ -10,13 +10,20 @@ void Publisher::offer(const metadata::View& view) {
   if (scope_.empty()) scope_.spawn(run());
 }
 
+void Publisher::repeat() {
+  if (!index().valid()) return;
+  repeat_ = true;
+  if (scope_.empty()) scope_.spawn(run());
+}
+
 io::Task<> Publisher::stop() {
   stopped_ = true;
   while (!scope_.empty()) co_await changes_.wait();
 }
 
 io::Task<> Publisher::run() {
-  while (!stopped_ && !failure_ && published_.position != offered_.position) {
+  while (!stopped_ && !failure_ &&
+         (std::exchange(repeat_, false) || published_.position != offered_.position)) {
     const metadata::View view = offered_;
     if (Result<> served = co_await host_.publish(view); served) {
       reports_ = co_await read_positions(view.image);

@@ -22,6 +22,8 @@ class Publisher {
   Publisher(Host& host, BrokerId self, Signal& changes) : host_(host), self_(self), changes_(changes) {}
 
   void offer(const metadata::View& view);
+  // Hands over the newest image once more, so that what failed is tried again.
+  void repeat();
   // Finishes the image in hand, and takes no more.
   io::Task<> stop();
 
@@ -43,6 +45,7 @@ class Publisher {
   metadata::View published_;
   std::vector<Report> reports_;
   std::optional<Error> failure_;
+  bool repeat_ = false;
   bool stopped_ = false;
   io::Scope scope_;
 };

@@ -149,8 +149,9 @@ io::Task<> Warden::rebalance() {
   while (true) {
     co_await io::sleep(std::chrono::seconds(context_.config.leader_imbalance_check_interval_seconds));
     for (Result<Progress> progress = Progress::more; progress && *progress == Progress::more;) {
-      progress = co_await context_.sequencer.decide(
-          [&config = context_.config](Draft& draft) { return rebalance_leaders(draft, config); });
+      progress = co_await context_.sequencer.decide([&context = context_](Draft& draft) {
+        return rebalance_leaders(draft, context.config, context.sequencer.positions().health());
+      });
     }
   }
 }

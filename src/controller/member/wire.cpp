@@ -1,5 +1,7 @@
 #include "controller/member/wire.h"
 
+#include <algorithm>
+
 #include "metadata/records.h"
 
 namespace millrace::controller::wire {
@@ -27,7 +29,8 @@ protocol::RegisterMemberRequest pack(const Registration& registration, protocol:
                                           .clean_epoch = registration.clean_epoch.value,
                                           .rack = registration.rack,
                                           .oldest_level = registration.oldest_level,
-                                          .newest_level = registration.newest_level};
+                                          .newest_level = registration.newest_level,
+                                          .vanished = pack(registration.vanished)};
   for (const auto& [listener, host, port, security] : registration.endpoints) {
     request.endpoints.push_back({listener, host, port, security});
   }
@@ -42,11 +45,30 @@ Registration unpack(const protocol::RegisterMemberRequest& request) {
                             .cluster_id = request.sender.cluster_id,
                             .clean_epoch = metadata::BrokerEpoch(request.clean_epoch),
                             .oldest_level = request.oldest_level,
-                            .newest_level = request.newest_level};
+                            .newest_level = request.newest_level,
+                            .vanished = unpack(request.vanished)};
   for (const auto& [listener, host, port, security] : request.endpoints) {
     registration.endpoints.push_back({listener, host, port, security});
   }
   return registration;
+}
+
+std::vector<protocol::TopicPartitions> pack(const std::vector<PartitionId>& partitions) {
+  std::vector<protocol::TopicPartitions> topics;
+  for (const auto& [topic, index] : partitions) {
+    if (topics.empty() || topics.back().topic_id != topic) topics.push_back({topic});
+    topics.back().partitions.push_back(index);
+  }
+  return topics;
+}
+
+std::vector<PartitionId> unpack(const std::vector<protocol::TopicPartitions>& topics) {
+  std::vector<PartitionId> partitions;
+  for (const auto& [topic, indexes] : topics) {
+    for (const int32_t index : indexes) partitions.push_back({topic, index});
+  }
+  std::ranges::sort(partitions);
+  return partitions;
 }
 
 protocol::LogEntry pack(metadata::Entry entry) {

@@ -42,6 +42,9 @@ inline metadata::Claim claim_of(const protocol::Standing& standing) {
 protocol::RegisterMemberRequest pack(const Registration& registration, protocol::Sender sender);
 Registration unpack(const protocol::RegisterMemberRequest& request);
 
+std::vector<protocol::TopicPartitions> pack(const std::vector<PartitionId>& partitions);
+std::vector<PartitionId> unpack(const std::vector<protocol::TopicPartitions>& topics);  // Sorted.
+
 protocol::LogEntry pack(metadata::Entry entry);
 metadata::Entry unpack(protocol::LogEntry entry);
 

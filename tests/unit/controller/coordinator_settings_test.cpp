@@ -28,7 +28,7 @@ TEST(TransactionsTopic, IsCompactedGainsReplicasAndCannotBeDeleted) {
   stage.config.transaction_state_log_replication_factor = 2;
   const std::string name(metadata::kTransactionsTopic);
   stage.start(1);
-  ASSERT_TRUE(ensure_topics(stage.draft, stage.config, stage.random, {name}).front());
+  ASSERT_TRUE(ensure_topics(stage.draft, stage.config, stage.random, {name}, true).front());
   stage.commit_and_reconcile();
   EXPECT_EQ(stage.image().find_topic(name)->partitions.size(), 2);
   EXPECT_EQ(stage.image().find_topic(name)->configs.at("cleanup.policy"), "compact");
