@@ -85,8 +85,17 @@ Result<> PosixFile::truncate(uint64_t size) {
 }
 
 Result<> PosixFile::sync() {
-  if (::fdatasync(descriptor()) != 0) return system_error("sync", path_);
+  if (::fdatasync(descriptor()) != 0) return note_lost_writes(system_error("sync", path_).error());
+  if (lost_writes_) return fail(Errc::io_failure, "cannot sync {}: an earlier sync failed", path_);
   return {};
+}
+
+// Linux reports the error once, and keeps the pages that it could not write as if they were on the disk.
+// With them gone, the next recovery reads what is really there.
+Result<> PosixFile::note_lost_writes(Error error) {
+  lost_writes_ = true;
+  ::posix_fadvise(descriptor(), 0, 0, POSIX_FADV_DONTNEED);
+  return fail(std::move(error));
 }
 
 void PosixFile::preallocate(uint64_t position, uint64_t size) {
@@ -101,7 +110,7 @@ Result<> PosixFile::write_behind(uint64_t position, uint64_t size, bool wait) {
   if (::sync_file_range(descriptor(), as_offset(position), as_offset(size), SYNC_FILE_RANGE_WRITE | waits) !=
           0 &&
       errno != ENOSYS) {
-    return system_error("write out", path_);
+    return note_lost_writes(system_error("write out", path_).error());
   }
   return {};
 }

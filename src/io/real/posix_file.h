@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <string>
 
 #include "io/disk.h"
@@ -26,8 +27,11 @@ class PosixFile final : public File {
   void release_cache(uint64_t position, uint64_t size) override;
 
  private:
+  Result<> note_lost_writes(Error error);
+
   Descriptor descriptor_;
   std::string path_;
+  std::atomic<bool> lost_writes_ = false;
 };
 
 }  // namespace millrace::io

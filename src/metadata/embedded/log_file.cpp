@@ -12,6 +12,7 @@ namespace {
 
 constexpr std::string_view kSyncedKind = "MRMS";
 constexpr int16_t kSyncedVersion = 1;
+constexpr uint64_t kRoomAhead = 64 << 10;
 
 bool is_partition_folder(const io::FolderEntry& entry) {
   const size_t dash = entry.name.find_last_not_of("0123456789");
@@ -151,7 +152,15 @@ Result<> LogFile::append(Entry entry) {
   MILLRACE_TRY(file_ ? extend(entry) : create(entry));
   last_ = std::move(entry);
   note_synced();
+  hold_room();
   return {};
+}
+
+// A start and a topic's deletion each append an entry, and both must work on a full disk.
+void LogFile::hold_room() {
+  if (held_size_ >= size_ + kRoomAhead / 2) return;
+  file_->preallocate(size_, kRoomAhead);
+  held_size_ = size_ + kRoomAhead;
 }
 
 Result<> LogFile::create(const Entry& first) {
@@ -167,6 +176,7 @@ Result<> LogFile::extend(const Entry& entry) {
   append_frame(frame, FrameKind::entry, entry);
   const Result<> written = file_->write_at(size_, frame);
   if (!written && written.error().code == Errc::no_space) {
+    held_size_ = 0;
     MILLRACE_TRY(stop_on_error(file_->truncate(size_)));
     MILLRACE_TRY(stop_on_error(file_->sync()));
     return fail(written.error());
@@ -211,6 +221,8 @@ Result<> LogFile::replace(ByteView contents) {
   auto renamed = disk_.open(path_, io::OpenMode::write);
   file_ = renamed ? std::move(*renamed) : std::move(file);
   size_ = contents.size();
+  held_size_ = 0;
+  hold_room();
   return {};
 }
 

@@ -38,6 +38,7 @@ class LogFile {
   Result<> replace(ByteView contents);
   Result<> stop_on_error(Result<> result);
   void note_synced();
+  void hold_room();
 
   io::Disk& disk_;
   const std::string data_folder_;
@@ -49,6 +50,7 @@ class LogFile {
   std::shared_ptr<io::File> file_;  // Null until the first append, which saves a first start two syncs.
   std::shared_ptr<io::File> synced_file_;
   uint64_t size_ = 0;
+  uint64_t held_size_ = 0;  // Preallocated up to here.
   Entry last_;
   Claim claim_;  // In memory only: the data folder's lock keeps other processes out.
   bool claimant_present_ = false;
