@@ -1,0 +1,69 @@
+// CopyBatches and CleanedOffsets: what replicas ask of each other to mend and to compact their logs.
+
+#include "broker/api/request.h"
+#include "protocol/copy_batches.h"
+#include "replication/upkeep/cleaned_offsets.h"
+
+namespace millrace::broker {
+namespace {
+
+using protocol::CleanedOffsetsRequest;
+using protocol::CleanedOffsetsResponse;
+using protocol::CopyBatchesRequest;
+using protocol::CopyBatchesResponse;
+
+struct CopyOut {
+  using Answer = Result<storage::Copy>;
+
+  PartitionId partition;
+  storage::CopyRequest wanted;
+
+  io::Future<Answer> start(replication::Replicas& replicas) const {
+    const auto found = replicas.find_replica(partition);
+    return found ? (*found)->log().copy(wanted) : io::ready<Answer>(fail(found.error()));
+  }
+};
+
+io::Task<CopyBatchesResponse> handle_copy_batches(Request& request, CopyBatchesRequest message) {
+  if (message.from < 0 || message.to <= message.from || message.leader_epoch < 0)
+    co_return CopyBatchesResponse{protocol::ErrorCode::invalid_request};
+  const CopyOut copy_out{{message.topic_id, message.partition},
+                         {Offset(message.from), Offset(message.to), LeaderEpoch(message.leader_epoch)}};
+  auto copies = co_await replication::Scatter(request.node().replicas, std::vector{copy_out}).gather();
+  Result<storage::Copy>& copy = copies.front();
+  if (!copy) co_return CopyBatchesResponse{protocol::to_error_code(copy.error().code)};
+  co_return CopyBatchesResponse{
+      .next = copy->next.value, .missing = copy->missing, .batches = std::move(copy->batches)};
+}
+
+struct ReadCleanedOffset {
+  using Answer = int64_t;
+
+  PartitionId partition;
+  CleanedOffsetsRequest::Partition asked;
+
+  io::Future<Answer> start(replication::Replicas& replicas) const {
+    replication::Partition* found = replicas.find_replica(partition).value_or(nullptr);
+    return io::ready(replication::answer_cleaned_offset(replicas.image(), found, asked).value);
+  }
+};
+
+io::Task<CleanedOffsetsResponse> handle_cleaned_offsets(Request& request, CleanedOffsetsRequest message) {
+  if (message.broker_id != request.config().node_id.value)
+    co_return CleanedOffsetsResponse{std::vector<int64_t>(message.partitions.size())};
+  std::vector<ReadCleanedOffset> reads;
+  reads.reserve(message.partitions.size());
+  for (auto& asked : message.partitions)
+    reads.push_back({{asked.topic_id, asked.partition}, std::move(asked)});
+  co_return CleanedOffsetsResponse{
+      co_await replication::Scatter(request.node().replicas, std::move(reads)).gather()};
+}
+
+}  // namespace
+
+std::vector<Api> upkeep_apis() {
+  return {serve_privately<CopyBatchesRequest, handle_copy_batches>(),
+          serve_privately<CleanedOffsetsRequest, handle_cleaned_offsets>()};
+}
+
+}  // namespace millrace::broker
