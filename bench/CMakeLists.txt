@@ -1,4 +1,4 @@
-# Neither program links any of Millrace: the generator is neutral, and the floor is a bare loop.
+# No program links any of Millrace: the generators are neutral, and the floor is a bare loop.
 add_executable(bench_load programs/load_main.cpp programs/records.cpp programs/tally.cpp
                           programs/kafka_client.cpp programs/floor_client.cpp)
 target_link_libraries(bench_load PRIVATE rdkafka isal fmt)
@@ -6,4 +6,7 @@ target_link_libraries(bench_load PRIVATE rdkafka isal fmt)
 add_executable(bench_floor programs/floor_main.cpp programs/floor_log.cpp)
 target_link_libraries(bench_floor PRIVATE isal fmt)
 
-add_custom_target(bench_programs DEPENDS bench_load bench_floor)
+add_executable(bench_requests programs/requests_main.cpp programs/conversations.cpp)
+target_link_libraries(bench_requests PRIVATE isal fmt)
+
+add_custom_target(bench_programs DEPENDS bench_load bench_floor bench_requests)

@@ -21,10 +21,13 @@ def _connect(broker: Broker) -> AdminClient:
     return AdminClient({"bootstrap.servers": broker.bootstrap, "socket.nagle.disable": True, "log_level": 2})
 
 
-def create_topic(brokers: Sequence[Broker], topic: str, partitions: int) -> None:
+def create_topic(
+    brokers: Sequence[Broker], topic: str, partitions: int, own_settings: Mapping[str, int] | None = None
+) -> None:
     """Every broker gets a replica of each partition. Returns once they all know of the topic."""
     client = _connect(brokers[0])
     settings = {"min.insync.replicas": "2"} if len(brokers) > 1 else {}
+    settings |= {name: str(value) for name, value in (own_settings or {}).items()}
     client.create_topics([NewTopic(topic, partitions, len(brokers), config=settings)])[topic].result()
     wait_until(lambda: all(view_from(broker.port, [topic]).topics for broker in brokers), f"{topic} to be known")
 
@@ -34,6 +37,15 @@ def count_records(broker: Broker, topic: str, partitions: int) -> int:
     latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]
     ends = client.list_offsets({TopicPartition(topic, index): latest for index in range(partitions)})
     return sum(end.result().offset for end in ends.values())
+
+
+def described_group(broker: Broker, group: str) -> dict[str, set[int]] | None:
+    """The partitions of each member, if the group is stable."""
+    client = _connect(broker)
+    description = client.describe_consumer_groups([group], request_timeout=30)[group].result()
+    if description.state.name != "STABLE":
+        return None
+    return {m.member_id: {p.partition for p in m.assignment.topic_partitions} for m in description.members}
 
 
 def delete_topic(brokers: Sequence[Broker], topic: str) -> None:

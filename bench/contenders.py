@@ -6,6 +6,7 @@ import shutil
 import signal
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,6 +39,10 @@ LONG_LIVED_KAFKA: Settings = {
     "log.initial.task.delay.ms": 0,
     "log.segment.delete.delay.ms": 100,
 }
+
+
+# Kafka holds up a transaction's first write until the one before has ended, and by default looks again after 20 ms.
+PROMPT_TRANSACTIONS: Settings = {"add.partitions.to.txn.retry.backoff.ms": 2}
 
 
 class Threads(NamedTuple):
@@ -89,6 +94,9 @@ def discarded_afterwards(broker: Broker) -> Iterator[Broker]:
         raise
     finally:
         broker.kill()
+        # On a disk that discards freed blocks, each of thousands of partitions waits milliseconds for the device.
+        with ThreadPoolExecutor(16) as pool:
+            pool.map(shutil.rmtree, broker.data_dir.glob("*/"))
         if broker.folder.exists():
             shutil.rmtree(broker.folder)
 
@@ -97,7 +105,8 @@ class Contender(ABC):
     name: ClassVar[str]
     protocol: ClassVar[str] = "kafka"
 
-    def __init__(self, scratch: Path, prefix: Sequence[str]) -> None:
+    def __init__(self, scratch: Path, prefix: Sequence[str], stage_settings: Settings | None = None) -> None:
+        self._stage_settings = stage_settings or {}
         self._scratch = scratch
         self._prefix = prefix
         self._serial = itertools.count()
@@ -117,13 +126,13 @@ class Contender(ABC):
 class MillraceContender(Contender):
     name = "millrace"
 
-    def new_broker(self) -> Broker:
-        return Millrace(self._new_folder(), prefix=self._prefix)
+    def new_broker(self, settings: Settings | None = None) -> Broker:
+        return Millrace(self._new_folder(), settings, prefix=self._prefix)
 
     @contextmanager
     def stage(self, load: Load) -> Iterator[Stage]:
-        with discarded_afterwards(self.new_broker()) as broker:
-            admin.create_topic([broker.start()], load.name, load.partitions)
+        with discarded_afterwards(self.new_broker(self._stage_settings)) as broker:
+            admin.create_topic([broker.start()], load.name, load.partitions, load.topic_settings)
             yield Stage([broker], [broker.pid], self.protocol, load.name)
 
 
@@ -145,8 +154,8 @@ class KafkaContender(Contender):
 
     name = "kafka"
 
-    def __init__(self, scratch: Path, prefix: Sequence[str]) -> None:
-        super().__init__(scratch, prefix)
+    def __init__(self, scratch: Path, prefix: Sequence[str], stage_settings: Settings | None = None) -> None:
+        super().__init__(scratch, prefix, stage_settings)
         self.threads: dict[str, Threads] = {}
         self._current_threads = DEFAULT_THREADS
         self._warm: list[Broker] = []
@@ -156,7 +165,9 @@ class KafkaContender(Contender):
 
     @contextmanager
     def _nodes_running(self) -> Iterator[list[Broker]]:
-        with discarded_afterwards(self.new_broker(LONG_LIVED_KAFKA)) as broker:
+        with discarded_afterwards(
+            self.new_broker({**LONG_LIVED_KAFKA, **PROMPT_TRANSACTIONS, **self._stage_settings})
+        ) as broker:
             yield [broker.start()]
 
     def _signal(self, number: signal.Signals) -> None:
@@ -175,7 +186,7 @@ class KafkaContender(Contender):
         self._signal(signal.SIGCONT)
         self._resize(self.threads.get(load.name, DEFAULT_THREADS))
         topic = f"{load.name}{next(self._serial)}"
-        admin.create_topic(self._warm, topic, load.partitions)
+        admin.create_topic(self._warm, topic, load.partitions, load.topic_settings)
         yield Stage(self._warm, [node.pid for node in self._warm], self.protocol, topic)
         admin.delete_topic(self._warm, topic)
         self._signal(signal.SIGSTOP)

@@ -6,20 +6,17 @@ A real client's back-off and request timeout would hide the cluster's own delay.
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Sequence
 
-from kafka.protocol.consumer import FetchRequest, FetchResponse
 from kafka.protocol.producer import ProduceRequest, ProduceResponse
-from kafka.record import MemoryRecords
 
 from bench.probe import one_record_batch
-from bench.workloads import MIB
+from bench.sweep import read_partitions
 from harness.cluster import Cluster
-from harness.cluster_view import NO_BROKER, call, framed, view_from
+from harness.cluster_view import NO_BROKER, framed, view_from
 
 REFRESH_SECONDS = 0.05
 PATIENCE_SECONDS = 60
-PRODUCE_VERSION, FETCH_VERSION = 3, 4
+PRODUCE_VERSION = 3
 
 
 class Probe:
@@ -90,30 +87,11 @@ class Probe:
         partitions = self._cluster.view([self._topic]).topics[self._topic]
         stored: dict[int, dict[int, bytes]] = {}
         for node in self._cluster.serving:
-            stored |= self._read(node, [index for index, p in enumerate(partitions) if p.leader == node])
+            led = [index for index, p in enumerate(partitions) if p.leader == node]
+            stored |= read_partitions(self._cluster.brokers[node].port, self._topic, led)
         for index, acknowledged in enumerate(self._acknowledged):
             if not acknowledged.items() <= stored.get(index, {}).items():
                 raise RuntimeError(f"partition {index} acknowledged {acknowledged}, but holds {stored.get(index)}")
-
-    def _read(self, node: int, indexes: Sequence[int]) -> dict[int, dict[int, bytes]]:
-        """A fetch may stop at the end of a segment, so this goes on until one brings nothing."""
-        topic = FetchRequest.FetchTopic
-        stored: dict[int, dict[int, bytes]] = {index: {} for index in indexes}
-        while indexes:
-            asked = [
-                topic.FetchPartition(partition=index, fetch_offset=len(stored[index]), partition_max_bytes=MIB)
-                for index in indexes
-            ]
-            request = FetchRequest(
-                replica_id=-1, max_bytes=50 * MIB, topics=[topic(topic=self._topic, partitions=asked)]
-            )
-            [response] = call(self._cluster.brokers[node].port, request, FetchResponse, FETCH_VERSION).responses
-            filled = [result for result in response.partitions if result.records]
-            for result in filled:
-                batches = MemoryRecords(bytes(result.records))
-                stored[result.partition_index] |= {record.offset: record.value for batch in batches for record in batch}
-            indexes = [result.partition_index for result in filled]
-        return stored
 
 
 async def _exchange(port: int, request: bytes) -> bytes:

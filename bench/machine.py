@@ -85,6 +85,27 @@ def reset_peak_memory(*pids: int) -> None:
         Path(f"/proc/{pid}/clear_refs").write_text("5")
 
 
+def bytes_read(pid: int) -> int:
+    """From the disk, not from the cache."""
+    fields = dict(line.split(": ") for line in Path(f"/proc/{pid}/io").read_text().splitlines())
+    return int(fields["read_bytes"])
+
+
+def disk_writes(folder: Path) -> int | None:
+    """How many writes the folder's block device has completed, if its filesystem has one."""
+    device = folder.stat().st_dev
+    stat = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}/stat")
+    return int(stat.read_text().split()[4]) if stat.exists() else None
+
+
+def idle_cores(pid: int, seconds: float) -> float:
+    """The cores that the process uses, after as long again to come to rest."""
+    time.sleep(seconds)
+    before = process_cpu(pid)
+    time.sleep(seconds)
+    return (process_cpu(pid) - before) / seconds
+
+
 def settle(*pids: int) -> float:
     """Empties the disk's queue and gives the machine up to a second to go quiet.
 

@@ -22,7 +22,7 @@ def _receive(connection: socket.socket, count: int) -> bytes:
     return data
 
 
-def _call(connection: socket.socket, key: int, version: int, body: bytes) -> bytes:
+def call(connection: socket.socket, key: int, version: int, body: bytes) -> bytes:
     request = struct.pack(">hhih", key, version, 0, -1) + body
     connection.sendall(struct.pack(">i", len(request)) + request)
     (length,) = struct.unpack(">i", _receive(connection, 4))
@@ -40,10 +40,10 @@ def one_record_batch(value: bytes = VALUE) -> bytes:
 
 def _kafka_acknowledges(connection: socket.socket) -> bool:
     one_topic = struct.pack(">ih", 1, len(TOPIC)) + TOPIC
-    _call(connection, METADATA, 4, one_topic + b"\1")  # The flag has the topic created.
+    call(connection, METADATA, 4, one_topic + b"\1")  # The flag has the topic created.
     batch = one_record_batch()
     one_partition = struct.pack(">iii", 1, 0, len(batch)) + batch
-    reply = _call(connection, PRODUCE, 3, struct.pack(">hhi", -1, 1, 30_000) + one_topic + one_partition)
+    reply = call(connection, PRODUCE, 3, struct.pack(">hhi", -1, 1, 30_000) + one_topic + one_partition)
     _, _, error, offset = struct.unpack_from(">iihq", reply, len(one_topic))
     return bool(error == 0 and offset == 0)
 

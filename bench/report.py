@@ -6,14 +6,17 @@ from statistics import median
 from bench import machine
 from bench.results import Row
 from bench.verdicts import LEVEL, NEAR_FLOOR, advantage, doubts, middle, verdict
-from bench.workloads import MIB, WORKLOADS, Failover, Footprint, Limit, PerfTool, Ratio, Workload
+from bench.workloads import MIB, WORKLOADS, Failover, Footprint, Limit, PerfTool, Ratio, Scenario, Workload
 
 COLUMNS = ("millrace", "kafka", "floor")
+NOT_COMPARED = ("generator_cores", "written", "segments_deleted")
 HEADINGS = ["Mode", "Workload", "Figure", "Millrace", "Kafka", "Floor", "Ratio", "Target", "Verdict"]
 
 
 def figures_shown(workload: Workload) -> dict[str, tuple[str, float]]:
     """For each figure, its label and the factor that brings it to the label's unit."""
+    if isinstance(workload, Scenario):
+        return dict(workload.shown)
     if isinstance(workload, Failover):
         return {target.figure: (f"gap, s: {target.figure}", 1.0) for target in workload.targets}
     if isinstance(workload, PerfTool):
@@ -63,7 +66,8 @@ def lines_of(row: Row, run: str) -> Iterator[list[str]]:
         for contender in COLUMNS:
             cell = spread([value * factor for value in row.values(contender, figure)])
             cells.append(f"{cell} †" if cell and row.series[contender].run != run else cell)
-        times, target = advantage(row, figure), targets.get(figure)
+        times = None if figure in NOT_COMPARED or figure.endswith("growth") else advantage(row, figure)
+        target = targets.get(figure)
         judged = [target_text(row, target, factor), verdict(row, target)] if target else ["", ""]
         if any(cells):
             yield [row.mode, row.workload, label, *cells, f"{number(times)}x" if times else "", *judged]
@@ -71,7 +75,8 @@ def lines_of(row: Row, run: str) -> Iterator[list[str]]:
 
 def conditions(row: Row) -> Iterator[str]:
     if plan := row.plan:
-        yield f"{plan.rate:,.0f} records/s offered"
+        if plan.rate:
+            yield f"{plan.rate:,.0f} records/s offered"
         yield f"Kafka with {plan.network_threads} network and {plan.io_threads} I/O threads"
     for contender in COLUMNS:
         size, records = middle(row, contender, "batch_bytes"), middle(row, contender, "batch_records")

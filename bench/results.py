@@ -33,6 +33,7 @@ class Row:
     workload: str
     plan: Plan | None = None
     series: dict[str, Series] = field(default_factory=dict)
+    trial: bool = False
 
     def values(self, contender: str, figure: str) -> list[float]:
         rounds = self.series[contender].rounds if contender in self.series else []
@@ -55,6 +56,7 @@ def load(path: Path) -> Rows:
             saved["workload"],
             saved["plan"] and Plan(**saved["plan"]),
             {name: Series(**series) for name, series in saved["series"].items()},
+            saved.get("trial", False),
         )
         for saved in (json.loads(path.read_text()) if path.exists() else [])
     ]

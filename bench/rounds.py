@@ -16,7 +16,7 @@ from bench.footprint import run_launch
 from bench.perf_tool import run_perf_tool
 from bench.results import Figures, Row, Rows, Series
 from bench.trial import run_trial
-from bench.workloads import WORKLOADS, Failover, Footprint, Load, PerfTool, Workload
+from bench.workloads import FAMILIES, WORKLOADS, Failover, Footprint, Load, PerfTool, Scenario, Workload
 
 log = logging.getLogger(__name__)
 
@@ -34,9 +34,14 @@ class Run:
     def loads(self) -> list[Load]:
         return [workload for workload in self.workloads if isinstance(workload, Load)]
 
+    @property
+    def scenarios(self) -> list[Scenario]:
+        return [workload for workload in self.workloads if isinstance(workload, Scenario)]
+
 
 def with_prerequisites(names: list[str]) -> list[Workload]:
     """In the order of WORKLOADS. A footprint takes its memory from a load, and the tool a Kafka warmed by one."""
+    names = [member for name in names for member in FAMILIES.get(name, [name])]
     needed = {*names, *(w.load.name for name in names if isinstance(w := WORKLOADS[name], Footprint | PerfTool))}
     return [workload for workload in WORKLOADS.values() if workload.name in needed]
 
@@ -49,7 +54,7 @@ def sessions(run: Run, asked_mode: str | None) -> Iterator[tuple[str, Run]]:
     """Splits a run by mode and by the brokers that it needs. Clusters are pinned only on request, failovers never."""
     failovers = [workload for workload in run.workloads if isinstance(workload, Failover)]
     on_cluster = [workload for workload in run.workloads if _on_cluster(workload)]
-    on_one = [workload for workload in run.workloads if workload not in (*failovers, *on_cluster)]
+    on_one = [workload for workload in run.workloads if workload not in (*failovers, *on_cluster, *run.scenarios)]
     parts: list[tuple[str, Sequence[Workload]]] = [
         *((mode, on_one) for mode in ([asked_mode] if asked_mode else machine.MODES)),
         (asked_mode or "unpinned", on_cluster),

@@ -19,7 +19,7 @@ def lead_in(generator: Generator, load: Load, rate: float) -> None:
 
 
 def metered(stage: Stage, generator: Generator, load: Load, rate: float, seconds: float) -> Figures:
-    """Works at a fixed rate. The meter runs until all that was written is on the disk."""
+    """Works at a fixed rate, or at PEAK. The meter runs until all that was written is on the disk."""
     pids = stage.pids
     machine.reset_peak_memory(*pids)
     compiling = machine.compiler_cpu(*pids)
@@ -32,12 +32,13 @@ def metered(stage: Stage, generator: Generator, load: Load, rate: float, seconds
     os.sync()
     whole, generating_load, broker = (end - start for start, end in zip(before, clocks(), strict=True))
     units = load.units(done["records"])
+    if rate != PEAK:
+        done["rate_held"] = done["records"] / done["seconds"] / rate
     return done | {
         "cpu": (whole - generating_load) / units,
         "process_cpu": broker / units,
         "generator_cpu": generating_load / units,
         "compiling_share": (machine.compiler_cpu(*pids) - compiling) / broker,
-        "rate_held": done["records"] / done["seconds"] / rate,
         "memory": machine.peak_memory(*pids),
     }
 

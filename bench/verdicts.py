@@ -21,7 +21,7 @@ def middle(row: Row, contender: str, figure: str) -> float | None:
 def advantage(row: Row, figure: str) -> float | None:
     """How many times better than Kafka's Millrace's figure is."""
     millrace, kafka = middle(row, "millrace", figure), middle(row, "kafka", figure)
-    if millrace is None or kafka is None:
+    if not millrace or not kafka:
         return None
     return millrace / kafka if figure == "peak" else kafka / millrace
 
@@ -35,6 +35,8 @@ def verdict(row: Row, target: Ratio | Limit) -> str:
     millrace, floor = middle(row, "millrace", target.figure), middle(row, "floor", target.figure)
     if millrace is None:
         return ""
+    if row.trial:
+        return "none: a trial"
     if isinstance(target, Limit):
         return "met" if millrace <= target.at_most else "MISSED"
     if (times := advantage(row, target.figure)) is None:
@@ -50,6 +52,10 @@ def verdict(row: Row, target: Ratio | Limit) -> str:
 
 
 def doubts(row: Row) -> Iterator[str]:
+    if row.trial:
+        yield "a trial, smaller or shorter than the labels say"
+    if (cores := middle(row, "millrace", "generator_cores") or 0) > 0.9:
+        yield f"the generator used {cores:.2f} cores against Millrace, and may be the limit"
     if row.plan and not row.plan.settled:
         yield "Kafka's warm-up ran out of time before it settled"
     if (compiling := middle(row, "kafka", "compiling_share") or 0) > 0.1:

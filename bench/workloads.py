@@ -1,6 +1,6 @@
 """What is measured, and what Millrace must reach. A workload of an existing kind is one more entry in WORKLOADS."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -30,12 +30,13 @@ class Load:
     """Traffic from the generator.
 
     `produce` times a batch to its acknowledgement, `follow` times a record to a consumer that tails the log, and
-    `consume` reads a backlog. The windows are the batches that one connection may have in flight.
+    `consume` reads a backlog. `adopt` only reads what another generator wrote. `commit` and `transact` commit offsets
+    and transactions, always at the peak. The windows are the batches that one connection may have in flight.
     """
 
     name: str
-    kind: Literal["produce", "follow", "consume"]
-    unit: Literal["record", "request", "GiB"]
+    kind: Literal["produce", "follow", "consume", "adopt", "commit", "transact"]
+    unit: Literal["record", "request", "commit", "transaction", "GiB"]
     targets: tuple[Ratio | Limit, ...]
     record_bytes: int
     batch_records: int
@@ -45,6 +46,7 @@ class Load:
     window: int = 32
     peak_window: int = 32
     producer_settings: Mapping[str, str | int] = field(default_factory=dict)
+    topic_settings: Mapping[str, int] = field(default_factory=dict)
 
     def units(self, records: float) -> float:
         return records * self.record_bytes / GIB if self.unit == "GiB" else records
@@ -102,7 +104,30 @@ class Failover:
     targets: tuple[Ratio | Limit, ...]
 
 
-Workload = Load | Footprint | PerfTool | Failover
+@dataclass(frozen=True)
+class Scenario:
+    """A workload with a procedure of its own, in scenarios.py. There is no floor for one.
+
+    `shown` has each figure's label, and the factor that brings it to the label's unit.
+    Kafka is warmed with `load`, and tuned on the first target. With no `load`, each run launches its own broker.
+    `once` means one round in one mode.
+    """
+
+    name: str
+    targets: tuple[Ratio | Limit, ...]
+    shown: Mapping[str, tuple[str, float]]
+    load: Load | None = None
+    contenders: tuple[str, ...] = ("millrace", "kafka")
+    broker_settings: Mapping[str, int] = field(default_factory=dict)
+    once: bool = False
+    disk_bytes: int = 2 * GIB
+
+    @property
+    def needs_rate(self) -> bool:
+        return self.load is not None and self.load.kind == "follow"
+
+
+Workload = Load | Footprint | PerfTool | Failover | Scenario
 
 
 def cpu(times: float) -> tuple[Ratio, ...]:
@@ -178,6 +203,132 @@ FAULTS = (
 )
 FAILOVER = Failover("failover", tuple(fault.target for fault in FAULTS))
 
-_ALL: tuple[Workload, ...] = (SMALL, LARGE, SINGLE, CONSUME, LATENCY, FOOTPRINT, PERF_TOOL, REPLICATED, FAILOVER)
+
+def flat_out(load: Load) -> Scenario:
+    shown = {
+        "peak": (f"1000 {load.unit}s/s", 1e-3),
+        "cpu": (f"CPU, µs/{load.unit}", 1e6),
+        "generator_cores": ("generator's cores", 1.0),
+    }
+    return Scenario(load.name, (Ratio("peak", 2),), shown, load)
+
+
+def durable(partitions: int) -> Scenario:
+    load = replace(SINGLE, name=f"durable-{partitions}", targets=(), partitions=partitions)
+    return flat_out(replace(load, topic_settings={"flush.messages": 1}))
+
+
+COMMITS = flat_out(Load("commits", "commit", "commit", (), record_bytes=0, batch_records=1, connections=50))
+TRANSACTIONS = flat_out(
+    Load("transactions", "transact", "transaction", (), record_bytes=100, batch_records=1, connections=50)
+)
+DURABLE = (durable(1), durable(50))
+
+CATCH_UP_BYTES = 2 * GIB
+CATCH_UP = Scenario(
+    "catch-up",
+    (Ratio("p99", 2),),
+    {"p50": ("live p50, ms", 1e3), "p99": ("live p99, ms", 1e3), "peak": ("drain, MiB/s", 1024)},
+    replace(LATENCY, name="catch-up", targets=()),
+    disk_bytes=2 * CATCH_UP_BYTES,
+)
+
+RETAINED_BYTES, RETENTION_DISK_BYTES = 6 * GIB, 10 * GIB
+RETENTION = Scenario(
+    "retention",
+    (Ratio("p99", 2), Limit("memory_growth", 1.1), Limit("largest_size", RETENTION_DISK_BYTES)),
+    {
+        "p50": ("p50, ms", 1e3),
+        "p99": ("p99, ms", 1e3),
+        **{f"memory {fifth}": (f"memory in fifth {fifth}, MiB", 1 / MIB) for fifth in range(1, 6)},
+        "memory_growth": ("memory, last fifth over second", 1.0),
+        "largest_size": ("largest size on disk, GiB", 1 / GIB),
+        "written": ("written, GiB", 1 / GIB),
+        "segments_deleted": ("segments deleted", 1.0),
+    },
+    Load(
+        "retention",
+        "follow",
+        "GiB",
+        (),
+        record_bytes=1024,
+        batch_records=15,
+        window=20_000,
+        producer_settings=full_batches(15),
+    ),
+    broker_settings={"log.retention.check.interval.ms": 1000},
+    once=True,
+    disk_bytes=2 * RETENTION_DISK_BYTES,
+)
+
+# Ten times the size may cost ten times as much, and a fifth more for noise.
+LINEAR = 12
+
+
+def at_two_sizes(name: str, unit: str, factor: float, sizes: Sequence[str]) -> dict[str, tuple[str, float]]:
+    """The lines for the figures of Sizes.compared."""
+    return {
+        f"{name} small": (f"{name}, {sizes[0]}, {unit}", factor),
+        f"{name} large": (f"{name}, {sizes[1]}, {unit}", factor),
+        f"{name} growth": (f"{name}, growth", 1.0),
+    }
+
+
+PARTITION_COUNTS = (1000, 10_000)
+_PARTITION_SIZES = [f"{count:,}" for count in PARTITION_COUNTS]
+PARTITIONS = Scenario(
+    "partitions",
+    (
+        *(Ratio(f"{name} {size}", 10) for name in ("memory", "restart") for size in ("small", "large")),
+        *(Limit(f"{name} growth", LINEAR) for name in ("create", "memory", "idle CPU", "restart")),
+    ),
+    at_two_sizes("create", "s", 1.0, _PARTITION_SIZES)
+    | at_two_sizes("memory", "MiB", 1 / MIB, _PARTITION_SIZES)
+    | at_two_sizes("idle CPU", "% of a core", 100, _PARTITION_SIZES)
+    | at_two_sizes("restart", "s", 1.0, _PARTITION_SIZES),
+)
+
+RECOVERY_BYTES = (GIB, 10 * GIB)
+_RECOVERY_SIZES = [f"{size // GIB} GiB" for size in RECOVERY_BYTES]
+RECOVERY = Scenario(
+    "recovery",
+    (Limit("restart growth", 1.5),),
+    at_two_sizes("restart", "s", 1.0, _RECOVERY_SIZES)
+    | at_two_sizes("read from disk", "MiB", 1 / MIB, _RECOVERY_SIZES),
+    contenders=("millrace",),
+    disk_bytes=max(RECOVERY_BYTES) + 2 * GIB,
+)
+
+MEMBER_COUNTS, PARTITIONS_PER_MEMBER = (100, 1000), 5
+IDLE_GROUP_COUNTS = (1000, 10_000)
+
+
+def growing_linearly(name: str, figures: Sequence[tuple[str, str, float]], sizes: Sequence[str]) -> Scenario:
+    shown = {key: line for figure in figures for key, line in at_two_sizes(*figure, sizes).items()}
+    targets = tuple(Limit(f"{figure} growth", LINEAR) for figure, _, _ in figures)
+    return Scenario(name, targets, shown, contenders=("millrace",))
+
+
+_ADDED_MEMORY = ("added memory", "MiB", 1 / MIB)
+CLASSIC_GROUP, CONSUMER_GROUP = (
+    growing_linearly(
+        f"groups-{protocol}",
+        [("settle", "s", 1.0), ("CPU", "ms", 1e3), _ADDED_MEMORY],
+        [f"{count:,} members" for count in MEMBER_COUNTS],
+    )
+    for protocol in ("classic", "consumer")
+)
+IDLE_GROUPS = growing_linearly(
+    "groups-idle",
+    [_ADDED_MEMORY, ("idle CPU", "% of a core", 100)],
+    [f"{count:,} groups" for count in IDLE_GROUP_COUNTS],
+)
+GROUPS = (CLASSIC_GROUP, CONSUMER_GROUP, IDLE_GROUPS)
+
+_ALL: tuple[Workload, ...] = (
+    *(SMALL, LARGE, SINGLE, CONSUME, LATENCY, FOOTPRINT, PERF_TOOL, REPLICATED, FAILOVER),
+    *(COMMITS, TRANSACTIONS, *DURABLE, CATCH_UP, *GROUPS, RECOVERY, PARTITIONS, RETENTION),
+)
 WORKLOADS = {workload.name: workload for workload in _ALL}
-DEFAULT_WORKLOADS = [workload.name for workload in _ALL if workload is not PERF_TOOL]
+FAMILIES = {"durable": [scenario.name for scenario in DURABLE], "groups": [scenario.name for scenario in GROUPS]}
+DEFAULT_WORKLOADS = [workload.name for workload in _ALL if workload not in (PERF_TOOL, RETENTION)]

@@ -2,6 +2,7 @@
 #include <array>
 #include <deque>
 #include <map>
+#include <utility>
 
 #include <librdkafka/rdkafka.h>
 
@@ -154,10 +155,14 @@ class Consumer {
   }
 
   // Checks the records that have arrived, waiting for the first, and shows each one's stamp to `seen`.
+  // If `ends` are given, a partition's records from that offset on are passed over.
   template <typename Seen>
-  void poll(RecordChecker& checker, Seen seen) {
+  void poll(RecordChecker& checker, Seen seen, std::span<const std::uint64_t> ends = {}) {
     auto take = [&](const rd_kafka_message_t& message) {
       if (message.err != 0) fail("a fetch failed: {}", rd_kafka_message_errstr(&message));
+      if (!ends.empty() &&
+          std::cmp_greater_equal(message.offset, ends[static_cast<std::size_t>(message.partition)]))
+        return;
       seen(checker.check(static_cast<std::uint32_t>(message.partition),
                          {static_cast<const char*>(message.payload), message.len}));
     };
@@ -207,6 +212,7 @@ class Consumer {
 class KafkaClient final : public Client {
  public:
   KafkaClient(const Target& target, const Shape& shape, Tally& tally) : target_(target), shape_(shape) {
+    if (shape.adopted) return;
     for (std::uint32_t connection = 0; connection < shape.connections; ++connection) {
       producers_.emplace_back(target, shape, connection, tally);
     }
@@ -214,7 +220,7 @@ class KafkaClient final : public Client {
   }
 
   void send_batch(const Stamp& first) override {
-    producers_[shape_.connection_of(first.stream)].send_batch(first);
+    producers_.at(shape_.connection_of(first.stream)).send_batch(first);
   }
 
   void read_all(std::span<const std::uint64_t> written, Schedule bytes, RecordChecker& checker) override {
@@ -222,16 +228,16 @@ class KafkaClient final : public Client {
     std::uint64_t total = 0;
     for (std::uint32_t partition = 0; partition < shape_.partitions; ++partition) {
       const auto held = static_cast<std::uint64_t>(reader_->end_offset(partition));
-      if (held != written[partition]) {
+      if (shape_.adopted ? held < written[partition] : held != written[partition]) {
         fail("partition {} holds {} records, not {}", partition, held, written[partition]);
       }
-      total += held;
+      total += written[partition];
     }
     reader_->start(bytes);
     while (checker.count() < total) {
       const auto before = checker.count();
       const auto deadline = Clock::now() + kPatience;
-      reader_->poll(checker, [](const Stamp&) {});
+      reader_->poll(checker, [](const Stamp&) {}, shape_.adopted ? written : written.first(0));
       if (checker.count() == before && Clock::now() >= deadline) fail("read {} of {} records", before, total);
     }
     reader_->stop();

@@ -1,13 +1,18 @@
 // The load generator. It connects, prints {}, and answers each line of its input with a line of JSON, so that
 // the runner can read the machine's clocks between commands:
 //
-//   produce RATE SECONDS LIMIT WINDOW   write for SECONDS or up to LIMIT records, with at most WINDOW batches
-//   in
-//                                       flight on a connection
+//   produce RATE SECONDS LIMIT WINDOW   write for SECONDS, up to LIMIT records or until SIGUSR1, with at most
+//                                       WINDOW batches in flight on a connection
+//   flood LIMIT WINDOW                  write LIMIT records and, with the last still in flight, answer how
+//   many
+//                                       each connection has had acknowledged
+//   adopt COUNT...                      take it that another process wrote so many to each partition
 //   read RATE PASSES                    read back and check all that was written, PASSES times over
 //
 // RATE is in records a second; 0 means as fast as possible.
 #include <array>
+#include <atomic>
+#include <csignal>
 #include <string>
 #include <vector>
 
@@ -19,11 +24,13 @@
 namespace millrace::bench {
 namespace {
 
+std::atomic<bool> interrupted;
+
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-double percentile(std::vector<Clock::duration>& latencies, std::size_t percent) {
+double percentile(Latencies& latencies, std::size_t percent) {
   const auto rank = latencies.begin() + static_cast<std::ptrdiff_t>((latencies.size() * percent - 1) / 100);
   std::nth_element(latencies.begin(), rank, latencies.end());
   return std::chrono::duration<double>(*rank).count();
@@ -44,11 +51,29 @@ class Generator {
     do {
       send_next_batch(schedule.wait_for(sent), window);
       sent += shape_.batch_records;
-    } while (sent < limit && elapsed() < seconds);
+    } while (sent < limit && elapsed() < seconds && !interrupted);
+    interrupted = false;
     auto latencies = tally_.drain();
     const double taken = seconds_since(schedule.start);
     return fmt::format(R"({{"records": {}, "seconds": {}, "p50": {}, "p99": {}}})", sent, taken,
                        percentile(latencies, 50), percentile(latencies, 99));
+  }
+
+  std::string flood(std::uint64_t limit, std::uint32_t window) {
+    for (std::uint64_t sent = 0; sent < limit; sent += shape_.batch_records)
+      send_next_batch(Clock::now(), window);
+    std::string json;
+    for (std::uint32_t connection = 0; connection < shape_.connections; ++connection) {
+      json += fmt::format(R"({}"{}": {})", json.empty() ? "" : ", ", connection,
+                          tally_.acknowledged(connection) * shape_.batch_records);
+    }
+    return "{" + json + "}";
+  }
+
+  std::string adopt(std::span<const std::string_view> counts) {
+    if (counts.size() != written_.size()) fail("adopt takes a count for each partition");
+    std::ranges::transform(counts, written_.begin(), parse_number<std::uint64_t>);
+    return "{}";
   }
 
   std::string read(double rate, std::uint32_t passes) {
@@ -98,6 +123,10 @@ std::string execute(Generator& generator, std::string_view line) {
   if (words.size() == 3 && words[0] == "read") {
     return generator.read(parse_number<double>(words[1]), parse_number<std::uint32_t>(words[2]));
   }
+  if (words.size() == 3 && words[0] == "flood") {
+    return generator.flood(parse_number<std::uint64_t>(words[1]), parse_number<std::uint32_t>(words[2]));
+  }
+  if (!words.empty() && words[0] == "adopt") return generator.adopt(std::span(words).subspan(1));
   fail("not a command: {}", line);
 }
 
@@ -106,7 +135,8 @@ Shape parse_shape(std::span<char*> words) {
                     .batch_records = parse_number<std::uint32_t>(words[1]),
                     .partitions = parse_number<std::uint32_t>(words[2]),
                     .connections = parse_number<std::uint32_t>(words[3]),
-                    .followed = parse_number<int>(words[4]) != 0};
+                    .followed = std::string_view(words[4]) == "follow",
+                    .adopted = std::string_view(words[4]) == "adopt"};
   if (shape.record_bytes < sizeof(Stamp) || shape.record_bytes > kMaxRecordBytes) {
     fail("a record takes {} to {} bytes", sizeof(Stamp), kMaxRecordBytes);
   }
@@ -114,20 +144,16 @@ Shape parse_shape(std::span<char*> words) {
   return shape;
 }
 
-void answer(std::string_view json) {
-  fmt::print("{}\n", json);
-  checked(std::fflush(stdout), "writing the answer");
-}
-
 [[noreturn]] void run(std::span<char*> arguments) {
   const std::string_view protocol = arguments.empty() ? "" : arguments[0];
   if (arguments.size() < 8 || (protocol != "kafka" && protocol != "floor")) {
     fail(
         "usage: bench_load kafka|floor PORT TOPIC RECORD_BYTES BATCH_RECORDS PARTITIONS CONNECTIONS "
-        "FOLLOWED [PRODUCER_SETTING=VALUE...]");
+        "produce|consume|follow|adopt [PRODUCER_SETTING=VALUE...]");
   }
   // By default every sleep may overrun by 50 us, which would count as latency.
   checked(prctl(PR_SET_TIMERSLACK, 1), "prctl");
+  std::signal(SIGUSR1, [](int) { interrupted = true; });
   const Target target{parse_number<std::uint16_t>(arguments[1]), arguments[2], arguments.subspan(8)};
   const Shape shape = parse_shape(arguments.subspan(3));
   Tally tally(shape);

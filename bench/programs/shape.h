@@ -19,6 +19,7 @@ struct Shape {
   std::uint32_t partitions = 0;
   std::uint32_t connections = 0;
   bool followed = false;  // A consumer tails the log, and latency ends when it has the record.
+  bool adopted = false;   // Another process wrote the records, and others may lie after them.
 
   std::uint32_t streams() const { return std::max(partitions, connections); }
   std::uint32_t partition_of(std::uint32_t stream) const { return stream % partitions; }

@@ -33,4 +33,9 @@ T parse_number(std::string_view text) {
   return value;
 }
 
+inline void answer(std::string_view json) {
+  fmt::print("{}\n", json);
+  checked(std::fflush(stdout), "writing the answer");
+}
+
 }  // namespace millrace::bench
