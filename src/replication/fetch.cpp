@@ -108,17 +108,17 @@ class Share final : public Watcher, public std::enable_shared_from_this<Share> {
       const FetchPlan::Item& item = items_[i];
       FetchOutcome& outcome = reading.outcomes[i];
       if (Partition* partition = inspect(replicas_, by_, item, outcome)) {
-        const bool to_end = by_.follower.valid();
         const size_t room =
             files_left == 0 ? 0 : std::min(item.max_bytes, max_bytes_ - std::min(taken, max_bytes_));
-        const size_t waiting = partition->log().bytes_between(
-            item.offset, to_end ? partition->end_offset() : outcome.high_watermark);
+        const storage::ReadRequest request{item.offset, limit_of(*partition, outcome), room, taken == 0,
+                                           by_.follower.valid()};
+        const size_t waiting = partition->log().bytes_between(item.offset, request.limit);
         if (min_bytes_ > 1 || (min_bytes_ == 1 && waiting == 0)) watch(i, *partition);
-        auto fetched = partition->try_read(item.offset, room, taken == 0, to_end);
+        Result<std::optional<storage::Fetched>> fetched;
+        if (waiting == 0 || !is_catching_up(*partition, item)) fetched = partition->try_read(request);
         if (fetched && !*fetched)
-          fetched = co_await read_cold(item, partition->read(item.offset, room, taken == 0, to_end),
-                                       outcome.leader_epoch);
-        keep(std::move(fetched), outcome);
+          fetched = co_await read_cold(item, partition->read(request), outcome.leader_epoch);
+        keep(item, std::move(fetched), outcome);
         taken += io::size_of(outcome.batches);
         files_left -= std::holds_alternative<io::FileRange>(outcome.batches) ? 1 : 0;
         reading.available += std::max(io::size_of(outcome.batches), std::min(waiting, item.max_bytes));
@@ -131,6 +131,19 @@ class Share final : public Watcher, public std::enable_shared_from_this<Share> {
     // Left set, this keeps later changes from starting a read that nobody needs.
     reading_ = enough;
     if (changed_ && !enough) read_again();
+  }
+
+  // What such a follower gets is checked, even from the page cache. It would take a damaged offset for a gap, and
+  // at any other damage it would be stuck until the next scrub.
+  bool is_catching_up(const Partition& partition, const FetchPlan::Item& item) const {
+    const Leadership* leadership = partition.leadership();
+    return by_.follower.valid() && leadership != nullptr &&
+           (item.offset < partition.high_watermark() || !leadership->in_isr(by_.follower));
+  }
+
+  Offset limit_of(const Partition& partition, const FetchOutcome& outcome) const {
+    if (by_.follower.valid()) return partition.end_offset();
+    return by_.read_committed ? outcome.stable_offset : outcome.high_watermark;
   }
 
   // The follower's other partitions wait for this read too, whichever loop owns them.
@@ -159,10 +172,20 @@ class Share final : public Watcher, public std::enable_shared_from_this<Share> {
     }
   }
 
-  static void keep(Result<std::optional<storage::Fetched>> fetched, FetchOutcome& outcome) {
+  void keep(const FetchPlan::Item& item, Result<std::optional<storage::Fetched>> fetched,
+            FetchOutcome& outcome) const {
     if (!fetched) {
       outcome.error = fetched.error().code;
       return;
+    }
+    if (by_.read_committed && (*fetched)->next_offset > item.offset) {
+      // All transactions in these batches had ended before the read began. Only a new start forgets them.
+      const Result<Partition*> partition = replicas_.find_replica(item.partition, outcome.leader_epoch);
+      if (!partition || item.offset < (*partition)->start_offset()) {
+        outcome.error = Errc::not_leader;
+        return;
+      }
+      outcome.aborted = (*partition)->log().aborted_between(item.offset, (*fetched)->next_offset);
     }
     outcome.batches = std::move((*fetched)->batches);
   }

@@ -13,6 +13,7 @@ struct Fetching {
   metadata::BrokerEpoch follower_epoch;
   bool from_any_replica = false;
   std::string rack;  // If set, a leader sends the consumer to a follower there.
+  bool read_committed = false;
 };
 
 struct FetchPlan {
@@ -42,6 +43,8 @@ struct FetchOutcome {
   std::optional<storage::EpochEnd> diverged;  // The reader's log forks from this one at or before here.
   BrokerId preferred_replica;
   io::Payload batches;
+  Offset stable_offset;
+  std::vector<storage::AbortedTransaction> aborted;  // Among the batches, for a reader of committed ones.
 
   bool urgent() const { return error || diverged || preferred_replica.valid(); }
 };

@@ -64,6 +64,7 @@ Partition* inspect(const Replicas& replicas, const Fetching& by, const FetchPlan
   Partition& partition = **found;
   outcome.leader_epoch = partition.leader_epoch();
   outcome.high_watermark = partition.high_watermark();
+  outcome.stable_offset = partition.stable_offset();
   outcome.log_start_offset = partition.start_offset();
   compare_logs(partition, by, item, outcome);
   if (partition.leadership() == nullptr) {

@@ -99,8 +99,16 @@ io::Task<Result<>> Fetcher::fetch_once(client::Connection& connection) {
 
   for (const auto& topic : reply->body.responses) {
     for (const auto& partition : topic.partitions) {
-      if (Followed* followed = awaiting({topic.topic_id, partition.partition_index}))
-        receive(*followed, partition, reply->frame);
+      const PartitionId id{topic.topic_id, partition.partition_index};
+      Followed* followed = awaiting(id);
+      const auto* records = std::get_if<ByteView>(&partition.records);
+      if (followed != nullptr && records != nullptr && !records->empty()) {
+        if (auto turn = followed->partition->log().wait_for_descriptor()) {
+          co_await *turn;
+          followed = awaiting(id);
+        }
+      }
+      if (followed != nullptr) receive(*followed, partition, reply->frame);
     }
   }
   Result<> restarted;

@@ -17,7 +17,9 @@ Partition::Partition(PartitionId id, std::string name, std::unique_ptr<storage::
       name_(std::move(name)),
       log_(std::move(log)),
       host_(host),
-      high_watermark_(log_->stored_high_watermark()) {}
+      high_watermark_(log_->stored_high_watermark()) {
+  log_->on_trouble([this] { on_trouble(); });
+}
 
 void Partition::apply(const metadata::Partition& state, const config::TopicConfig& config,
                       const storage::LogConfig& log) {
@@ -52,7 +54,7 @@ void Partition::step_down() {
   for (PendingAppend& pending : std::exchange(written_, {})) pending.promise.set(fail(unknown));
   for (PendingDeletion& pending : std::exchange(deletions_, {})) pending.promise.set(fail(unknown));
   leadership_.reset();
-  isolated_ = false;
+  isolated_ = giving_way_ = false;
   syncing_.cancel();
   must_sync_ = start_asked_ = {};
   commit_watchers_.notify();
@@ -102,17 +104,25 @@ bool Partition::wants_sync() {
 
 Result<std::optional<storage::Fetched>> Partition::try_read(Offset from, size_t max_bytes, bool at_least_one,
                                                             bool to_end) {
-  MILLRACE_TRY(check_replica({}));
-  auto fetched = log_->try_read({from, to_end ? end_offset() : high_watermark_, max_bytes, at_least_one});
-  note_activity();
-  return fetched;
+  return try_read({from, to_end ? end_offset() : high_watermark_, max_bytes, at_least_one, to_end});
 }
 
 io::Future<Result<storage::Fetched>> Partition::read(Offset from, size_t max_bytes, bool at_least_one,
                                                      bool to_end) {
+  return read({from, to_end ? end_offset() : high_watermark_, max_bytes, at_least_one, to_end});
+}
+
+Result<std::optional<storage::Fetched>> Partition::try_read(const storage::ReadRequest& request) {
+  MILLRACE_TRY(check_replica({}));
+  auto fetched = log_->try_read(request);
+  note_activity();
+  return fetched;
+}
+
+io::Future<Result<storage::Fetched>> Partition::read(const storage::ReadRequest& request) {
   if (const Result<> serving = check_replica({}); !serving)
     return io::ready<Result<storage::Fetched>>(fail(serving.error()));
-  auto fetched = log_->read({from, to_end ? end_offset() : high_watermark_, max_bytes, at_least_one});
+  auto fetched = log_->read(request);
   note_activity();
   return fetched;
 }
@@ -126,7 +136,7 @@ void Partition::note_activity() {
 bool Partition::maintain(int64_t now_wall_ms) {
   if (stopped_) return false;
   if (repairing_) return true;
-  write_staged();
+  if (!awaits_descriptor_) write_staged();
   log_->maintain(now_wall_ms, high_watermark_);
   active_ = log_->needs_maintenance();
   if (!active_) {

@@ -89,6 +89,9 @@ class Partition : public std::enable_shared_from_this<Partition> {
                                                    bool to_end = false);
   io::Future<Result<storage::Fetched>> read(Offset from, size_t max_bytes, bool at_least_one,
                                             bool to_end = false);
+  // The same, with a limit of the caller's.
+  Result<std::optional<storage::Fetched>> try_read(const storage::ReadRequest& request);
+  io::Future<Result<storage::Fetched>> read(const storage::ReadRequest& request);
 
   // Both are also told of a new epoch, and of stop().
   WatchList& commit_watchers() { return commit_watchers_; }
@@ -158,7 +161,16 @@ class Partition : public std::enable_shared_from_this<Partition> {
   void note_activity();
   void report(const Error& error);
 
-  Result<Appended> stage(SharedBytes batch, Acks acks);
+  void on_trouble();
+  bool is_damaged(const Appended& appended) const;
+
+  Result<> check_writable(Acks acks) const;
+  Result<> check_transaction(records::BatchView batch, const std::optional<TransactionGuard>& guard) const;
+  Result<> check_marker(const records::Marker& marker, bool bumps_epoch) const;
+  Result<Appended> stage(SharedBytes batch);
+  io::Future<Result<Appended>> await_write(const Result<Appended>& staged, Acks acks, io::Duration timeout);
+  void write_when_possible();
+  io::Task<> write_after(io::Future<io::Done> turn);
   void write_staged();
   void after_write();
   io::Task<> sync_until_caught_up();
@@ -188,6 +200,7 @@ class Partition : public std::enable_shared_from_this<Partition> {
   std::unique_ptr<Leadership> leadership_;
   bool isolated_ = false;
   bool giving_way_ = false;
+  bool awaits_descriptor_ = false;
   std::vector<PendingAppend> staged_;   // Waiting for this turn's write.
   std::vector<PendingAppend> written_;  // Waiting for a sync or for the high watermark.
   std::vector<PendingDeletion> deletions_;
@@ -195,6 +208,7 @@ class Partition : public std::enable_shared_from_this<Partition> {
   Offset stored_;     // All below it is written, and synced if it had to be.
 
   Offset start_asked_;
+  Offset leader_high_watermark_;
   bool repairing_ = false;
   std::vector<io::Promise<io::Done>> awaiting_repair_;
 

@@ -29,7 +29,11 @@ Result<size_t> checked_size(ByteView bytes, LeaderEpoch asked_in) {
 
 Result<> Partition::replicate(const SharedBytes& batches, Offset leader_high_watermark, Offset leader_start) {
   MILLRACE_TRY_VALUE(size, checked_size(batches.view(), leader_epoch_));
-  if (size > 0) MILLRACE_TRY(log_->append_replicated(batches.slice(0, size)));
+  // A full disk still takes the start, which is how it gets room again.
+  Result<> stored = size > 0 ? host_.admit_write(*this, size) : Result<>();
+  if (stored && size > 0) stored = log_->append_replicated(batches.slice(0, size), leader_high_watermark);
+  if (!stored && stored.error().code != Errc::no_space) return stored;
+  leader_high_watermark_ = leader_high_watermark;
   set_high_watermark(std::min(leader_high_watermark, end_offset()));
   if (const Offset start = std::min(leader_start, high_watermark_);
       start > std::max(start_offset(), start_asked_)) {
@@ -37,11 +41,13 @@ Result<> Partition::replicate(const SharedBytes& batches, Offset leader_high_wat
     log_->delete_before(start);
   }
   note_activity();
-  return {};
+  return stored;
 }
 
 std::optional<io::Future<Result<>>> Partition::sync_if_wanted() {
-  if (repairing_ || !wants_sync()) return std::nullopt;
+  // A replica that is still behind the high watermark cannot join the ISR, so it has promised nothing yet.
+  const bool gap_counts = log_->has_unsaved_gap() && end_offset() >= leader_high_watermark_;
+  if (repairing_ || !(wants_sync() || gap_counts)) return std::nullopt;
   return log_->sync();
 }
 

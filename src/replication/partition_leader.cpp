@@ -17,20 +17,25 @@ void answer_where(std::vector<Pending>& requests, AnswerOf answer_of) {
 
 }  // namespace
 
-io::Future<Result<Appended>> Partition::append(SharedBytes batch, Acks acks, io::Duration timeout) {
-  const Result<Appended> appended = stage(std::move(batch), acks);
-  if (!appended) return io::ready(appended);
-  if (staged_.empty()) {
-    io::Loop::current()->post([self = weak_from_this()] {
-      if (const auto partition = self.lock()) partition->write_staged();
-    });
-  }
-  const bool waits_for_others = acks == Acks::all && !leadership_->followers().empty();
-  const io::Instant deadline = waits_for_others ? host_.clock().now() + timeout : io::Instant::max();
-  return staged_.emplace_back(*appended, acks, deadline).promise.future();
+io::Future<Result<Appended>> Partition::append(SharedBytes batch, Acks acks, io::Duration timeout,
+                                               std::optional<TransactionGuard> guard) {
+  Result<> allowed = check_writable(acks);
+  if (allowed) allowed = host_.admit_write(*this, batch.size());
+  if (allowed && batch.size() >= records::kBatchHeaderSize)
+    allowed = check_transaction(records::BatchView(batch.view()), guard);
+  return await_write(allowed ? stage(std::move(batch)) : fail(allowed.error()), acks, timeout);
 }
 
-Result<Appended> Partition::stage(SharedBytes batch, Acks acks) {
+// A nearly full disk still takes it: an open transaction would hold back readers and compaction.
+io::Future<Result<Appended>> Partition::append_marker(const records::Marker& marker, bool bumps_epoch,
+                                                      io::Duration timeout) {
+  Result<> allowed = check_writable(Acks::all);
+  if (allowed) allowed = check_marker(marker, bumps_epoch);
+  if (!allowed) return io::ready<Result<Appended>>(fail(allowed.error()));
+  return await_write(stage(records::marker_batch(marker, host_.clock().wall_ms())), Acks::all, timeout);
+}
+
+Result<> Partition::check_writable(Acks acks) const {
   MILLRACE_TRY(check_leader({}));
   if (isolated_ && !leadership_->followers().empty()) {
     return fail(Errc::not_leader, "this broker hears from neither the controller nor the followers of {}",
@@ -40,10 +45,60 @@ Result<Appended> Partition::stage(SharedBytes batch, Acks acks) {
     return fail(Errc::not_enough_replicas, "{} has {} in sync, and min.insync.replicas is {}", name_,
                 leadership_->state().isr.size(), leadership_->state().min_isr);
   }
+  return {};
+}
+
+Result<Appended> Partition::stage(SharedBytes batch) {
   MILLRACE_TRY_VALUE(staged, log_->stage(std::move(batch), leader_epoch_));
   const bool stamped = config_.message_timestamp_type == config::TimestampType::log_append_time;
-  return Appended{staged.base_offset, staged.last_offset, start_offset(),
-                  stamped ? staged.max_timestamp : -1};
+  const Appended appended{staged.base_offset, staged.last_offset, start_offset(),
+                          stamped ? staged.max_timestamp : -1};
+  if (staged.duplicate && is_damaged(appended))
+    return fail(Errc::corrupt_file, "the first copy of this batch, at offset {} of {}, is damaged",
+                staged.base_offset, name_);
+  return appended;
+}
+
+io::Future<Result<Appended>> Partition::await_write(const Result<Appended>& staged, Acks acks,
+                                                    io::Duration timeout) {
+  if (!staged) return io::ready(staged);
+  if (staged_.empty()) {
+    io::Loop::current()->post([self = weak_from_this()] {
+      if (const auto partition = self.lock()) partition->write_when_possible();
+    });
+  }
+  const bool waits_for_others = acks == Acks::all && !leadership_->followers().empty();
+  const io::Instant deadline = waits_for_others ? host_.clock().now() + timeout : io::Instant::max();
+  return staged_.emplace_back(*staged, acks, deadline).promise.future();
+}
+
+void Partition::write_when_possible() {
+  if (staged_.empty() || awaits_descriptor_) return;
+  if (auto turn = log_->wait_for_descriptor()) return scope_.spawn(write_after(std::move(*turn)));
+  write_staged();
+}
+
+io::Task<> Partition::write_after(io::Future<io::Done> turn) {
+  awaits_descriptor_ = true;
+  co_await turn;
+  awaits_descriptor_ = false;
+  write_staged();
+}
+
+bool Partition::is_damaged(const Appended& appended) const {
+  return std::ranges::any_of(log_->damage(), [&](const storage::Damage& damage) {
+    return damage.from <= appended.last_offset && appended.base_offset < damage.to;
+  });
+}
+
+// Were such offsets given up, the high watermark would pass them with their records gone.
+void Partition::on_trouble() {
+  if (stopped_) return;
+  answer_where(written_, [this](const PendingAppend& pending) -> std::optional<Result<Appended>> {
+    if (!is_damaged(pending.appended)) return std::nullopt;
+    return fail(Errc::timed_out, "the batch was damaged on the disk of the leader of {}", name_);
+  });
+  host_.on_trouble(id_);
 }
 
 void Partition::write_staged() {
@@ -152,7 +207,8 @@ void Partition::on_follower_fetch(const FollowerReport& report) {
 std::optional<controller::IsrChange> Partition::review(bool controller_silent) {
   if (!leadership_) return {};
   isolated_ = controller_silent && leadership_->hears_no_follower();
-  std::optional<controller::IsrChange> change = leadership_->review(end_offset(), log_->failure() != nullptr);
+  std::optional<controller::IsrChange> change =
+      leadership_->review(end_offset(), giving_way_ || log_->failure() != nullptr);
   advance();
   expire_requests();
   return change;

@@ -1,6 +1,7 @@
 #include "storage/appender.h"
 
 #include "base/check.h"
+#include "records/control.h"
 #include "storage/file_names.h"
 #include "storage/segment_cache.h"
 
@@ -21,7 +22,7 @@ struct Fill {
     // Age is measured in record time where there is any, as retention is.
     const int64_t age = first_timestamp >= 0 ? std::max<int64_t>(batch.max_timestamp(), 0) - first_timestamp
                                              : now_ms - first_append_ms;
-    return size + batch.size() <= static_cast<uint64_t>(config.segment_bytes) && age <= config.segment_ms &&
+    return size + batch.size() <= static_cast<uint64_t>(config.roll_size()) && age <= config.segment_ms &&
            batch.last_offset() - base <= kMaxSegmentSpan;
   }
 };
@@ -58,11 +59,11 @@ Result<Staged> Appender::stage(SharedBytes batch, LeaderEpoch epoch) {
   return Staged{base, view.last_offset(), view.max_timestamp()};
 }
 
-Result<> Appender::append_replicated(SharedBytes batches) {
+Result<> Appender::append_replicated(SharedBytes batches, Offset gaps_below) {
   MILLRACE_CHECK(!has_staged());
   MILLRACE_TRY(contents_.serving());
   if (batches.empty()) return {};
-  if (Result<> listed = list_replicated(batches.view()); !listed) {
+  if (Result<> listed = list_replicated(batches.view(), gaps_below); !listed) {
     views_.clear();
     return listed;
   }
@@ -71,13 +72,15 @@ Result<> Appender::append_replicated(SharedBytes batches) {
   return write_staged();
 }
 
-Result<> Appender::list_replicated(ByteView batches) {
+Result<> Appender::list_replicated(ByteView batches, Offset gaps_below) {
   Offset end = contents_.end_offset();
   LeaderEpoch epoch = contents_.last_batch_epoch();
   size_t size = 0;
   for (const BatchView batch : records::Batches(batches)) {
     const bool continues = views_.empty() ? contents_.continues_with(batch) : batch.base_offset() == end;
-    if (!continues || batch.last_offset_delta() < 0 || batch.leader_epoch() < epoch) {
+    const bool follows_gap = batch.base_offset() > end && batch.base_offset() <= gaps_below &&
+                             batch.last_offset() - end <= kMaxSegmentSpan;
+    if (!(continues || follows_gap) || batch.last_offset_delta() < 0 || batch.leader_epoch() < epoch) {
       return fail(
           Errc::corrupt_batch, "offsets {} to {} of epoch {} cannot follow {}, which ends at {} in epoch {}",
           batch.base_offset(), batch.last_offset(), batch.leader_epoch(), contents_.folder, end, epoch);
@@ -121,14 +124,16 @@ void Appender::plan_runs(int64_t now_ms) {
   Segment& active = contents_.active();
   if (active.empty()) active.index_interval = contents_.config.index_interval_bytes;
   Fill fill{active.base, active.size, active.first_timestamp, active.first_append_ms};
+  Offset end = active.end;
   runs_.emplace_back();
   for (size_t index = 0; index < views_.size(); ++index) {
     const BatchView batch(views_[index]);
     if (!fill.takes(batch, contents_.config, now_ms)) {
-      runs_.push_back({.first = index, .new_segment = batch.base_offset()});
+      runs_.push_back({.first = index, .new_segment = end});
       fill.size = 0;
     }
-    if (fill.size == 0) fill = {batch.base_offset(), 0, batch.max_timestamp(), now_ms};
+    if (fill.size == 0) fill = {end, 0, batch.max_timestamp(), now_ms};
+    end = batch.next_offset();
     fill.size += batch.size();
     ++runs_.back().count;
   }
@@ -150,7 +155,7 @@ Result<> Appender::open_active() {
   const std::string path = segment_path(contents_.folder, active.base, kLogSuffix);
   MILLRACE_TRY_VALUE(file, storage_.disk.open(path, io::OpenMode::write));
   MILLRACE_TRY_VALUE(size, file->size());
-  if (size != active.size) {
+  if (size != active.size && active.holes.empty()) {
     contents_.stop(
         {Errc::corrupt_file, fmt::format("{} has {} bytes, but {} were written", path, size, active.size)});
     return contents_.serving();
@@ -203,8 +208,10 @@ void Appender::publish(int64_t now_ms) {
     for (const ByteView bytes : std::span(views_).subspan(run.first, run.count)) {
       const BatchView batch(bytes);
       landmarks_.note_batch({batch.base_offset(), segment.log_end_position()});
-      contents_.epochs.follow(batch.leader_epoch(), segment.end);
+      contents_.epochs.follow(batch.leader_epoch(), segment.end, batch.base_offset());
+      if (batch.base_offset() > segment.end) contents_.last_gap = batch.base_offset();
       segment.add(batch, now_ms);
+      if (records::is_lost(batch)) contents_.report_trouble();
     }
     ++segment.changes;
   }

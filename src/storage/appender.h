@@ -19,7 +19,7 @@ class Appender {
   Result<Staged> stage(SharedBytes batch, LeaderEpoch epoch);
   bool has_staged() const { return !views_.empty(); }
   Result<> write_staged();
-  Result<> append_replicated(SharedBytes batches);
+  Result<> append_replicated(SharedBytes batches, Offset gaps_below = Offset(0));
 
   // Starts an empty segment after one that is not.
   Result<> roll();
@@ -34,7 +34,7 @@ class Appender {
     std::shared_ptr<io::File> file = nullptr;
   };
 
-  Result<> list_replicated(ByteView batches);
+  Result<> list_replicated(ByteView batches, Offset gaps_below);
   void plan_runs(int64_t now_ms);
   Result<> open_files();
   Result<> open_active();

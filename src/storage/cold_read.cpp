@@ -2,16 +2,10 @@
 
 #include <algorithm>
 
-#include "storage/batch_scanner.h"
-#include "storage/file_names.h"
-#include "storage/index_loader.h"
+#include "records/control.h"
 
 namespace millrace::storage {
 namespace {
-
-Result<Bytes> load_front(io::Disk& disk, const SegmentSource& source, IndexKind kind, IndexStamp front) {
-  return load_index(disk, source.folder, source.segment, *source.file, kind, front);
-}
 
 Result<SharedBytes> read_exactly(io::File& file, uint64_t position, size_t size) {
   SharedBytes bytes = SharedBytes::allocate(size);
@@ -23,15 +17,27 @@ Result<SharedBytes> read_exactly(io::File& file, uint64_t position, size_t size)
 // Moves the scanner past the batches to return. `found.first_offset` is set once it has one.
 Result<> collect(BatchScanner& scanner, const ReadRequest& request, ColdRead::Found& found) {
   for (; !scanner.at_end(); scanner.advance()) {
-    MILLRACE_TRY_VALUE(batch, scanner.header());
-    if (batch.last_offset() < request.from) continue;
     const bool first = !found.first_offset.valid();
+    if (!first && (found.is_lost || scanner.position() - found.position >= request.max_bytes)) return {};
+    MILLRACE_TRY_VALUE(batch, scanner.header());
+    if (batch.last_offset() < request.from) {
+      // Were its last offset wrong, records that are wanted would be passed over.
+      if (!scanner.vouched()) MILLRACE_TRY(scanner.check_crc());
+      continue;
+    }
     if (first) found.position = scanner.position();
     const bool fits = scanner.position() + batch.size() - found.position <= request.max_bytes;
-    if (batch.last_offset() >= request.limit || !(fits || (first && request.at_least_one))) return {};
+    if (batch.last_offset() >= request.limit || !(fits || (first && request.at_least_one))) {
+      // A reader that gets nothing would otherwise wait at a damaged header for ever.
+      return first && request.at_least_one ? scanner.check_crc() : Result<>();
+    }
+    if (!first && records::is_lost(batch)) return {};
     MILLRACE_TRY(scanner.check_crc());
     if (first) found.first_offset = batch.base_offset();
+    found.is_dense &= batch.record_count() != 0 && batch.base_offset() <= found.fetched.next_offset;
     found.fetched.next_offset = batch.next_offset();
+    found.has_records |= batch.record_count() != 0;
+    found.is_lost = records::is_lost(batch);
   }
   if (!found.first_offset.valid()) return fail(Errc::corrupt_file, "offset {} is missing", request.from);
   return {};
@@ -85,11 +91,9 @@ Result<int64_t> scan_for_largest(BatchScanner& scanner, const TimeSearch& search
 template <typename T>
 Result<T> scan_from(Offset offset, const TimeSearch& search,
                     Result<T> (*scan)(BatchScanner&, const TimeSearch&)) {
-  const SegmentSummary& segment = search.source.segment;
-  const uint32_t floor = floor_position(search.offsets.held(), offset - segment.base).value_or(0);
+  const SegmentSource& source = search.source;
   const SharedBytes window = SharedBytes::allocate(kScanWindow);
-  BatchScanner scanner(*search.source.file, window.span(),
-                       {.base = segment.base, .from = floor, .to = segment.size});
+  BatchScanner scanner(*source.file, window.span(), source.extent_from(source.place_before(offset)));
   Result<T> found = scan(scanner, search);
   if (!found) return scanner.locate(std::move(found.error()), search.source.path());
   return found;
@@ -102,43 +106,42 @@ Result<TimeAnswer> find_time(const TimeSearch& search) {
 
 }  // namespace
 
-std::string SegmentSource::path() const { return segment_path(folder, segment.base, kLogSuffix); }
-
-Result<> SegmentSource::open(io::Disk& disk) {
-  if (file) return {};
-  MILLRACE_TRY_VALUE(opened, disk.open(path(), io::OpenMode::read));
-  file = std::move(opened);
-  return {};
-}
-
-Result<> SegmentSource::load(io::Disk& disk, IndexKind kind, IndexFile& index) const {
-  MILLRACE_TRY_VALUE(front, load_front(disk, *this, kind, index.front()));
-  index.restore(std::move(front));
-  return {};
+ColdRead ColdRead::of(const LogContents& contents, const Segment& segment, const ReadRequest& request) {
+  ColdRead job{SegmentSource::without_index(contents, segment), request, segment.checked_to};
+  const ByteView held = segment.offsets.held();
+  const int64_t offset = request.from - segment.base;
+  const bool suffices = segment.offsets.front().size == 0 || floor_position(held, offset);
+  job.source.offsets =
+      suffices ? IndexFile::holding(offset_entries_around(held, offset, request.max_bytes)) : segment.offsets;
+  return job;
 }
 
 Result<ColdRead::Found> ColdRead::run(io::Disk& disk) {
+  const uint32_t front_size = source.offsets.front().size;
   MILLRACE_TRY(source.open(disk));
-  const SegmentSummary& segment = source.segment;
   Found found{.file = source.file, .fetched = {SharedBytes(), request.from}};
-  if (!floor) {
-    MILLRACE_TRY_VALUE(front, load_front(disk, source, IndexKind::offsets, index_front));
-    floor = floor_position(front, request.from - segment.base).value_or(0);
-    found.index_front = std::move(front);
-  }
+  if (source.offsets.front().size == 0) found.index_front = to_bytes(source.offsets.held().first(front_size));
 
+  const Place start = source.place_before(request.from);
+  const uint64_t reach =
+      std::min<uint64_t>(source.segment.size - start.position, std::max(request.max_bytes, kScanWindow));
+  if (!source.file->is_cached(start.position, reach)) {
+    // A reader that goes on scans a little of what it has checked.
+    const auto from = static_cast<uint32_t>(start.position);
+    const bool kept = from < checked_to && source.file->is_cached(from, checked_to - from);
+    found.disk_from = kept ? checked_to : from;
+  }
   const SharedBytes window = SharedBytes::allocate(kScanWindow);
-  BatchScanner scanner(*source.file, window.span(),
-                       {.base = segment.base, .from = *floor, .to = segment.size});
+  BatchScanner scanner(*source.file, window.span(), source.extent_from(start));
+  // The sound batches before any damage are served; the next read reports it.
   if (Result<> collected = collect(scanner, request, found); !collected) {
-    // The sound batches before the damage are served; the next read reports it.
     if (!found.first_offset.valid()) return scanner.locate(std::move(collected.error()), source.path());
-    found.stopped_at_damage = true;
+    found.disk_from = 0;
   }
   if (!found.first_offset.valid()) return found;
 
   const uint64_t size = scanner.position() - found.position;
-  if (size > kMemoryReadBytes) {
+  if (size > memory_bytes) {
     found.fetched.batches = io::FileRange{source.file, found.position, size};
     return found;
   }
@@ -151,7 +154,6 @@ Result<ColdRead::Found> ColdRead::run(io::Disk& disk) {
 Result<std::optional<records::TimestampedOffset>> TimeSearch::run(io::Disk& disk) {
   MILLRACE_TRY(source.open(disk));
   MILLRACE_TRY(source.load(disk, IndexKind::times, times));
-  MILLRACE_TRY(source.load(disk, IndexKind::offsets, offsets));
   MILLRACE_TRY_VALUE(found, find_time(*this));
   if (found || !else_at_least) return found;
   MILLRACE_TRY_VALUE(largest, scan_from(from, *this, scan_for_largest));

@@ -1,8 +1,8 @@
 #include "storage/disk_job.h"
 
 #include "base/log.h"
-#include "io/files.h"
 #include "storage/file_names.h"
+#include "storage/swap.h"
 
 namespace millrace::storage {
 namespace {
@@ -39,33 +39,71 @@ Result<> settle(io::Disk& disk, const std::string& folder, DiskJob::SegmentWork&
     work.file = std::move(file);
   }
   if (work.trim_to) MILLRACE_TRY(work.file->truncate(*work.trim_to));
-  if (work.sync_changes) MILLRACE_TRY(work.file->sync());
+  if (const Result<> synced = work.sync_changes ? work.file->sync() : Result<>(); !synced) {
+    // Pages that were not written count as clean now, and the next recovery would believe them.
+    work.file->release_cache(0, kMaxSegmentSpan);
+    return synced;
+  }
   MILLRACE_TRY(write_index(disk, segment_path(folder, work.base, kOffsetIndexSuffix), work.offsets,
                            work.indexes_deferred));
   return write_index(disk, segment_path(folder, work.base, kTimeIndexSuffix), work.times,
                      work.indexes_deferred);
 }
 
-Result<> save_checkpoint(io::Disk& disk, DiskJob& job) {
+// Gives the error for which a full disk has left the old checkpoint standing, if it has.
+Result<std::optional<Error>> write_checkpoint(io::Disk& disk, const DiskJob& job) {
   const std::string path = checkpoint_path(job.folder);
-  const auto is_full = [](const Result<>& result) {
-    return !result && result.error().code == Errc::no_space;
+  const std::string temporary = path + ".tmp";
+  const auto put_in_place = [&]() -> Result<> {
+    MILLRACE_TRY_VALUE(file, disk.open(temporary, io::OpenMode::replace));
+    MILLRACE_TRY(file->write_at(0, *job.checkpoint));
+    MILLRACE_TRY(file->sync());
+    return disk.rename(temporary, path);
   };
-  Result<> saved = io::replace_file(disk, path, *job.checkpoint);
-  if (is_full(saved) && !job.expired.empty()) {
+  if (const Result<> placed = put_in_place(); !placed) {
+    if (placed.error().code != Errc::no_space) return fail(placed.error());
+    return placed.error();
+  }
+  MILLRACE_TRY(disk.sync_folder(job.folder));
+  return std::nullopt;
+}
+
+Result<> save_checkpoint(io::Disk& disk, DiskJob& job) {
+  auto refused = write_checkpoint(disk, job);
+  if (refused && *refused && !job.expired.empty()) {
     // Retention must be able to empty a full disk, and indexes can be rebuilt if this fails too.
     for (const Offset base : job.expired) remove_indexes(disk, job.folder, base);
-    saved = io::replace_file(disk, path, *job.checkpoint);
+    refused = write_checkpoint(disk, job);
   }
-  if (!is_full(saved)) return saved;
-  job.checkpoint_refused = saved.error();
+  MILLRACE_TRY(refused);
+  job.checkpoint_refused = std::move(*refused);
   return {};
+}
+
+void remove_segment(io::Disk& disk, const std::string& folder, DiskJob::Range& segment) {
+  remove_or_warn(disk, segment_path(folder, segment.base, kLogSuffix));
+  remove_indexes(disk, folder, segment.base);
+  segment.file.reset();
+}
+
+// The folder is synced at once, since a cut would take the plain names for granted.
+Result<> finish(io::Disk& disk, const std::string& folder, DiskJob::Swap& swap) {
+  MILLRACE_TRY(finish_swap(disk, folder, swap.segment));
+  swap.replaced.front().file.reset();
+  for (DiskJob::Range& merged : std::span(swap.replaced).subspan(1)) remove_segment(disk, folder, merged);
+  return disk.sync_folder(folder);
+}
+
+Result<> write_out(const DiskJob::Range& range, bool wait) {
+  Result<> written = range.file->write_behind(range.position, range.size, wait);
+  if (!written) range.file->release_cache(0, kMaxSegmentSpan);
+  return written;
 }
 
 Result<> release(io::Disk& disk, const std::string& folder, DiskJob::Range& range) {
   if (range.file) {
     // The kernel keeps pages that are still being written.
-    MILLRACE_TRY(range.file->write_behind(range.position, range.size, true));
+    MILLRACE_TRY(write_out(range, true));
   } else {
     range.file =
         disk.open(segment_path(folder, range.base, kLogSuffix), io::OpenMode::read).value_or(nullptr);
@@ -77,14 +115,11 @@ Result<> release(io::Disk& disk, const std::string& folder, DiskJob::Range& rang
 }  // namespace
 
 Result<> DiskJob::run(io::Disk& disk) {
-  for (Range& deleted : deletions) {
-    remove_or_warn(disk, segment_path(folder, deleted.base, kLogSuffix));
-    remove_indexes(disk, folder, deleted.base);
-    deleted.file.reset();
-  }
+  for (Swap& swap : swaps) MILLRACE_TRY(finish(disk, folder, swap));
+  for (const SegmentSummary& segment : discards) discard_swap(disk, folder, segment);
+  for (Range& deleted : deletions) remove_segment(disk, folder, deleted);
   if (preallocation) preallocation->file->preallocate(preallocation->position, preallocation->size);
-  for (const Range& range : write_behind)
-    MILLRACE_TRY(range.file->write_behind(range.position, range.size, false));
+  for (const Range& range : write_behind) MILLRACE_TRY(write_out(range, false));
   for (SegmentWork& work : segments) MILLRACE_TRY(settle(disk, folder, work));
   if (sync_names) MILLRACE_TRY(disk.sync_folder(folder));
   if (checkpoint) MILLRACE_TRY(save_checkpoint(disk, *this));

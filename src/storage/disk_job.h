@@ -8,7 +8,7 @@
 #include "base/ids.h"
 #include "base/result.h"
 #include "io/disk.h"
-#include "storage/index_file.h"
+#include "storage/segment.h"
 
 namespace millrace::storage {
 
@@ -32,11 +32,19 @@ struct DiskJob {
     bool indexes_deferred = false;  // Set by run(), which clears a chunk that must wait for a later job.
   };
 
-  // Errors are those that stop the log.
+  // A file that a checkpoint has committed, and the segments whose place it takes.
+  struct Swap {
+    SegmentSummary segment;
+    std::vector<Range> replaced{};
+  };
+
+  // After Errc::no_descriptors it may be run again. Other errors stop the log.
   Result<> run(io::Disk& disk);
 
   std::string folder;
-  std::vector<Range> deletions;  // Closing a deleted file frees its blocks, so that happens here too.
+  std::vector<Swap> swaps;
+  std::vector<SegmentSummary> discards;  // Swaps that no checkpoint took.
+  std::vector<Range> deletions;          // Closing a deleted file frees its blocks, so that happens here too.
   std::optional<Range> preallocation;
   std::vector<Range> write_behind;
   std::vector<SegmentWork> segments;

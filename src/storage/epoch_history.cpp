@@ -11,10 +11,10 @@ bool EpochHistory::begin(LeaderEpoch epoch, Offset start) {
   return true;
 }
 
-void EpochHistory::follow(LeaderEpoch epoch, Offset end) {
+void EpochHistory::follow(LeaderEpoch epoch, Offset end, Offset base_offset) {
   if (epoch == latest()) return;
   forget_from(end);
-  begin(epoch, end);
+  begin(epoch, std::max(end, base_offset));
 }
 
 void EpochHistory::forget_from(Offset log_end) {
@@ -44,6 +44,13 @@ EpochEnd EpochHistory::end_of(LeaderEpoch epoch, Offset log_end) const {
   const auto higher = std::partition_point(entries_.begin(), entries_.end(),
                                            [&](const Entry& entry) { return entry.epoch <= epoch; });
   return {higher == entries_.begin() ? epoch : (higher - 1)->epoch, higher->start};
+}
+
+EpochHistory EpochHistory::between(Offset from, Offset to) const {
+  const auto after = first_after(from);
+  EpochHistory part;
+  part.entries_.assign(after == entries_.begin() ? after : after - 1, first_after(to));
+  return part;
 }
 
 void EpochHistory::encode(Bytes& out) const {

@@ -15,7 +15,8 @@ class EpochHistory {
   // False, and no change, unless `epoch` is the newest.
   bool begin(LeaderEpoch epoch, Offset start);
   // A batch of `epoch` is appended at `end`. It displaces an epoch without records, even a higher one.
-  void follow(LeaderEpoch epoch, Offset end);
+  // After a gap in the offsets, its epoch starts at `base_offset`.
+  void follow(LeaderEpoch epoch, Offset end, Offset base_offset = Offset());
   void forget_before(Offset log_start);
   void forget_from(Offset log_end);
 
@@ -23,6 +24,8 @@ class EpochHistory {
   Offset latest_start() const { return entries_.empty() ? Offset() : entries_.back().start; }
   LeaderEpoch epoch_of(Offset offset) const;
   EpochEnd end_of(LeaderEpoch epoch, Offset log_end) const;
+  // As much as epoch_of() needs for those offsets.
+  EpochHistory between(Offset from, Offset to) const;
 
   void encode(Bytes& out) const;
   void decode(FieldReader& in);

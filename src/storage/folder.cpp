@@ -6,9 +6,11 @@
 
 #include "base/crc32c.h"
 #include "io/files.h"
+#include "storage/checkpoint.h"
 #include "storage/cut.h"
 #include "storage/file_names.h"
 #include "storage/recovery.h"
+#include "storage/swap.h"
 
 namespace millrace::storage {
 namespace {
@@ -30,7 +32,7 @@ std::optional<TopicId> topic_id_in(const Entries& entries) {
 Result<> check_unused(io::Disk& disk, const std::string& folder, const Entries& entries) {
   for (const io::FolderEntry& entry : entries) {
     bool unused = false;
-    for (const std::string_view suffix : {kLogSuffix, kOffsetIndexSuffix, kTimeIndexSuffix}) {
+    for (const std::string_view suffix : kSegmentSuffixes) {
       if (parse_segment_name(entry.name, suffix) != Offset(0)) continue;
       MILLRACE_TRY_VALUE(file, disk.open(segment_path(folder, Offset(0), suffix), io::OpenMode::read));
       MILLRACE_TRY_VALUE(size, file->size());
@@ -120,6 +122,25 @@ std::vector<Result<StoredLog>> open_logs(io::Disk& disk, const io::Clock& clock,
 
 Result<StoredLog> open_log(io::Disk& disk, const io::Clock& clock, const LogSpec& spec) {
   return std::move(open_logs(disk, clock, std::span(&spec, 1)).front());
+}
+
+Result<Offset> closed_end_offset(io::Disk& disk, const std::string& folder) {
+  LogContents contents;
+  if (const Result<> read = read_checkpoint(disk, checkpoint_path(folder), contents); !read) {
+    // A log that was never written has none.
+    if (read.error().code == Errc::not_found && disk.exists(folder)) return Offset(0);
+    return fail(read.error());
+  }
+  for (const auto& segment : contents.segments) {
+    if (segment->empty()) continue;
+    MILLRACE_TRY_VALUE(file, open_segment_file(disk, folder, *segment, kLogSuffix));
+    MILLRACE_TRY_VALUE(size, file->size());
+    if (size < segment->size) {
+      return fail(Errc::corrupt_file, "{} has only {} of {} bytes",
+                  segment_path(folder, segment->base, kLogSuffix), size, segment->size);
+    }
+  }
+  return contents.end_offset();
 }
 
 Result<TopicId> read_topic_id(io::Disk& disk, const std::string& folder) {

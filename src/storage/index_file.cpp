@@ -1,5 +1,7 @@
 #include "storage/index_file.h"
 
+#include <algorithm>
+
 #include "base/crc32c.h"
 
 namespace millrace::storage {
@@ -35,6 +37,12 @@ IndexStamp IndexStamp::extended(ByteView more) const {
   return {size + static_cast<uint32_t>(more.size()), crc32c(more, crc)};
 }
 
+IndexFile IndexFile::holding(ByteView entries) {
+  IndexFile index;
+  index.held_ = to_bytes(entries);
+  return index;
+}
+
 std::optional<IndexChunk> IndexFile::next_chunk(bool sync) const {
   sync = sync && synced_size_ < front_.size + held_.size();
   if (exists_ && unwritten().empty() && !sync) return {};
@@ -65,6 +73,23 @@ std::optional<uint32_t> floor_position(ByteView offset_index, int64_t offset, ui
   });
   if (found == nullptr) return {};
   return load_big_endian<uint32_t>(found + 4);
+}
+
+std::optional<uint32_t> indexed_offset_at(ByteView offset_index, uint64_t position) {
+  const uint8_t* found = last_entry(offset_index, kOffsetEntrySize, [&](const uint8_t* entry) {
+    return load_big_endian<uint32_t>(entry + 4) <= position;
+  });
+  if (found == nullptr || load_big_endian<uint32_t>(found + 4) != position) return {};
+  return load_big_endian<uint32_t>(found);
+}
+
+ByteView offset_entries_around(ByteView offset_index, int64_t offset, uint64_t bytes) {
+  const size_t below = offset_entries_below(offset_index, offset + 1).size();
+  const ByteView rest = offset_index.subspan(below - std::min(below, kOffsetEntrySize));
+  if (below == offset_index.size()) return rest;
+  const uint64_t reach =
+      load_big_endian<uint32_t>(offset_index.data() + below + 4) + std::min<uint64_t>(bytes, UINT32_MAX);
+  return entries_below(rest, kOffsetEntrySize, 4, static_cast<int64_t>(reach) + 1);
 }
 
 std::optional<uint32_t> last_offset_before(ByteView time_index, int64_t timestamp) {

@@ -29,6 +29,8 @@ class IndexFile {
   IndexFile() = default;
   explicit IndexFile(IndexStamp stored)
       : front_(stored), written_(stored), synced_size_(stored.size), exists_(true) {}
+  // Only for searching.
+  static IndexFile holding(ByteView entries);
 
   template <typename First>
   void add(First first, uint32_t second) {
@@ -67,6 +69,10 @@ inline constexpr size_t kTimeEntrySize = 12;
 
 // The position of the last indexed batch that ends at or before `offset` and starts at or before `position`.
 std::optional<uint32_t> floor_position(ByteView offset_index, int64_t offset, uint64_t position = UINT64_MAX);
+// The last offset of the batch at `position`, if that is indexed.
+std::optional<uint32_t> indexed_offset_at(ByteView offset_index, uint64_t position);
+// The entries from the floor of `offset` to those `bytes` past the batch that holds it.
+ByteView offset_entries_around(ByteView offset_index, int64_t offset, uint64_t bytes);
 // An offset up to which every timestamp is below `timestamp`.
 std::optional<uint32_t> last_offset_before(ByteView time_index, int64_t timestamp);
 // The entries whose offsets are below `offset`.

@@ -3,12 +3,12 @@
 #include "base/log.h"
 #include "storage/batch_scanner.h"
 #include "storage/file_names.h"
+#include "storage/swap.h"
 
 namespace millrace::storage {
 namespace {
 
-std::optional<Bytes> read_matching(io::Disk& disk, const std::string& path, IndexStamp stamp) {
-  const auto file = disk.open(path, io::OpenMode::read);
+std::optional<Bytes> read_matching(const Result<std::shared_ptr<io::File>>& file, IndexStamp stamp) {
   if (!file) return {};
   Bytes bytes(stamp.size);
   if ((*file)->read_at(0, bytes).value_or(0) != bytes.size()) return {};
@@ -19,8 +19,11 @@ std::optional<Bytes> read_matching(io::Disk& disk, const std::string& path, Inde
 Result<Bytes> rebuild(const std::string& log_path, const SegmentSummary& segment, io::File& log_file,
                       IndexKind kind, IndexStamp stamp) {
   Segment rebuilt(segment.base, segment.index_interval);
+  rebuilt.generation = segment.generation;
   const SharedBytes window = SharedBytes::allocate(kScanWindow);
-  BatchScanner scanner(log_file, window.span(), {.base = segment.base, .to = segment.size});
+  // The stamp vouches for the gaps afterwards.
+  BatchScanner scanner(log_file, window.span(),
+                       {.base = segment.base, .to = segment.size, .takes_any_gap = true});
   for (; !scanner.at_end(); scanner.advance()) {
     const auto batch = scanner.header();
     if (!batch) return scanner.locate(batch.error(), log_path);
@@ -51,7 +54,10 @@ Result<Bytes> load_index(io::Disk& disk, const std::string& folder, const Segmen
                          io::File& log_file, IndexKind kind, IndexStamp stamp) {
   if (stamp.size == 0) return Bytes();
   const std::string path = index_path(folder, segment.base, kind);
-  if (auto bytes = read_matching(disk, path, stamp)) return std::move(*bytes);
+  const auto file = open_segment_file(disk, folder, segment,
+                                      kind == IndexKind::offsets ? kOffsetIndexSuffix : kTimeIndexSuffix);
+  if (!file && !means_damage(file.error())) return fail(file.error());
+  if (auto bytes = read_matching(file, stamp)) return std::move(*bytes);
 
   log::warn("{} is missing or damaged; rebuilding it from the log", path);
   MILLRACE_TRY_VALUE(bytes,

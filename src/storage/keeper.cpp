@@ -5,6 +5,7 @@
 #include "base/crc32c.h"
 #include "base/log.h"
 #include "storage/checkpoint.h"
+#include "storage/replacement.h"
 #include "storage/segment_cache.h"
 
 namespace millrace::storage {
@@ -14,6 +15,7 @@ namespace {
 constexpr uint64_t kCheckpointBytes = 256 << 20;
 constexpr io::Millis kCheckpointInterval = std::chrono::seconds(30);
 constexpr size_t kIndexChunkBytes = 8 << 10;
+constexpr io::Millis kDescriptorPause{10};
 
 // Between half the interval and all of it, so that logs that changed together do not sync together.
 io::Millis checkpoint_delay(const std::string& folder) {
@@ -28,11 +30,12 @@ void answer(std::vector<io::Promise<Result<>>>& waiters, const Result<>& outcome
 
 }  // namespace
 
-Keeper::Keeper(LoopStorage& storage, LogContents& contents, const Landmarks& landmarks, PoolWork& pool)
+Keeper::Keeper(LoopStorage& storage, LogContents& contents, Landmarks& landmarks, PoolWork& pool)
     : storage_(storage),
       contents_(contents),
+      landmarks_(landmarks),
       pool_(pool),
-      write_behind_(contents, storage.clock.now()),
+      write_behind_(contents, storage.clock.now(), &storage),
       start_mover_(storage.disk, contents, pool,
                    [this] {
                      checkpoint_wanted_ |= !running_ || running_->start != start_mover_.next();
@@ -46,7 +49,7 @@ Keeper::Keeper(LoopStorage& storage, LogContents& contents, const Landmarks& lan
       })),
       synced_offset_(contents.end_offset()),
       settled_base_(contents.active().base),
-      saved_epoch_(contents.epochs.latest()),
+      saved_{contents.epochs.latest(), contents.end_offset()},
       saved_position_(contents.end_position()),
       opened_position_(contents.end_position()) {
   for (const auto& segment : contents_.segments) segment->owner = this;
@@ -62,8 +65,13 @@ Keeper::~Keeper() {
 
 void Keeper::halt() {
   halted_ = true;
-  if (!waiters_.empty()) answer(waiters_, log_is_gone());
-  start_mover_.abandon(log_is_gone().error());
+  give_up(log_is_gone().error());
+}
+
+void Keeper::give_up(const Error& why) {
+  answer(waiters_, fail(why));
+  start_mover_.abandon(why);
+  end_replacement(fail(why));
 }
 
 void Keeper::resume() {
@@ -71,20 +79,48 @@ void Keeper::resume() {
   advance();
 }
 
-// An epoch that has records is found again by recovery.
-bool Keeper::epoch_needs_checkpoint(LeaderEpoch saved) const {
-  return contents_.epochs.latest() > saved && contents_.epochs.latest_start() == contents_.end_offset();
+// Recovery finds neither an epoch without records nor a gap in the offsets again.
+bool Keeper::needs_checkpoint(Saved saved) const {
+  return contents_.last_gap >= saved.end || (contents_.epochs.latest() > saved.epoch &&
+                                             contents_.epochs.latest_start() == contents_.end_offset());
 }
 
 io::Future<Result<>> Keeper::sync() {
   if (Result<> serving = contents_.serving(); !serving) return ready(std::move(serving));
   const Offset end = contents_.end_offset();
-  if (synced_offset_ == end && !epoch_needs_checkpoint(saved_epoch_)) return ready(Result<>());
-  if (running_ && running_->synced_offset == end && !epoch_needs_checkpoint(running_->epoch)) {
+  if (synced_offset_ == end && !needs_checkpoint(saved_)) return ready(Result<>());
+  if (running_ && running_->synced_offset == end && !needs_checkpoint(running_->saved)) {
     return running_->waiters.emplace_back().future();
   }
-  checkpoint_wanted_ |= epoch_needs_checkpoint(saved_epoch_);
+  checkpoint_wanted_ |= needs_checkpoint(saved_);
   return wait_for_next_job();
+}
+
+io::Future<Result<>> Keeper::replace(std::unique_ptr<Segment> fresh) {
+  MILLRACE_CHECK(!replacement_);
+  io::Future<Result<>> replaced = replacement_.emplace(Replacement{std::move(fresh)}).promise.future();
+  checkpoint_wanted_ = true;
+  advance();
+  return replaced;
+}
+
+io::Future<io::Done> Keeper::replacement_over() {
+  return replacement_ ? replacement_->onlookers.emplace_back().future() : io::ready(io::Done());
+}
+
+void Keeper::end_replacement(const Result<>& outcome) {
+  if (!replacement_) return;
+  replacement_->promise.set(outcome);
+  for (io::Promise<io::Done>& onlooker : replacement_->onlookers) onlooker.set({});
+  replacement_.reset();
+}
+
+// On the loop, because an append must not come between.
+void Keeper::release_reserve() {
+  const Segment& active = contents_.active();
+  if (running_ || !active.writable || !write_behind_.take_back_reserve()) return;
+  if (const Result<> trimmed = active.file->truncate(active.size); !trimmed)
+    log::warn("{}", trimmed.error().message);
 }
 
 io::Future<Result<>> Keeper::wait_for_next_job() {
@@ -135,15 +171,17 @@ io::Future<Result<>> Keeper::save_for_cut() {
 
 bool Keeper::job_due() const {
   const Segment& active = contents_.active();
-  return sync_wanted_ || checkpoint_wanted_ || !deletions_.empty() || active.base != settled_base_ ||
-         write_behind_.due() || (!indexes_stalled_ && active.offsets.unwritten_size() >= kIndexChunkBytes);
+  return sync_wanted_ || checkpoint_wanted_ || !deletions_.empty() || !swaps_.empty() || !discards_.empty() ||
+         active.base != settled_base_ || write_behind_.due() ||
+         (!indexes_stalled_ && active.offsets.unwritten_size() >= kIndexChunkBytes);
 }
 
 void Keeper::advance() {
   if (halted_ || paused_) return;
   if (contents_.failure) {
-    start_mover_.abandon(*contents_.failure);
-    return answer(waiters_, fail(*contents_.failure));
+    // Its dirty files will never be synced, and must not keep other logs waiting for descriptors.
+    for (const auto& segment : contents_.segments) storage_.segments->close(*segment);
+    return give_up(*contents_.failure);
   }
   const Offset covered = running_ ? running_->synced_offset.value_or(synced_offset_) : synced_offset_;
   if (!unsynced_since_ && covered < contents_.end_offset()) unsynced_since_ = storage_.clock.now();
@@ -157,7 +195,9 @@ void Keeper::start_job() {
   auto job = std::make_shared<DiskJob>();
   job->folder = contents_.folder;
   job->deletions = std::exchange(deletions_, {});
-  Goal& goal = running_.emplace(Goal{.epoch = saved_epoch_, .waiters = std::exchange(waiters_, {})});
+  job->swaps = std::exchange(swaps_, {});
+  job->discards = std::exchange(discards_, {});
+  Goal& goal = running_.emplace(Goal{.saved = saved_, .waiters = std::exchange(waiters_, {})});
 
   const uint64_t written_out = write_behind_.written_out();
   write_behind_.plan(*job);
@@ -170,9 +210,22 @@ void Keeper::start_job() {
   }
   if (checkpoint) plan_checkpoint(*job, goal);
 
+  run_job(job);
+}
+
+// Want of a descriptor has lost nothing, unlike every other failure, so only then is a job run again.
+void Keeper::run_job(const std::shared_ptr<DiskJob>& job) {
   pool_.run([job, &disk = storage_.disk] { return job->run(disk); },
             [this, job](const Result<>& outcome) {
-              finish_job(*job, outcome);
+              if (outcome || outcome.error().code != Errc::no_descriptors || halted_) {
+                finish_job(*job, outcome);
+                return Result<>();
+              }
+              pool_.hold();
+              retry_timer_.start(kDescriptorPause, [this, job] {
+                run_job(job);
+                pool_.release();
+              });
               return Result<>();
             });
 }
@@ -202,13 +255,25 @@ void Keeper::plan_segments(DiskJob& job, bool sync, bool checkpoint) {
 void Keeper::plan_checkpoint(DiskJob& job, Goal& goal) {
   goal.start = start_mover_.next();
   const LogStart& start = goal.start ? *goal.start : contents_.start;
-  job.checkpoint = encode_checkpoint(contents_, start);
+  if (replacement_) {
+    Segment& fresh = *replacement_->fresh;
+    const LogContents::Segments replaced = replaced_by(contents_, fresh, start.offset);
+    goal.replaces = !replaced.empty();
+    for (const auto& segment : replaced)
+      fresh.last_append_ms = std::max(fresh.last_append_ms, segment->last_append_ms);
+    if (!goal.replaces) {
+      job.discards.push_back(fresh);
+      end_replacement(fail(Errc::not_found, "{}: the segments from offset {} to {} have gone meanwhile",
+                           contents_.folder, fresh.base, fresh.end));
+    }
+  }
+  job.checkpoint = encode_checkpoint(contents_, start, goal.replaces ? replacement_->fresh.get() : nullptr);
   for (const auto& segment : contents_.segments) {
     if (segment->empty() || segment->end > start.offset) break;
     job.expired.push_back(segment->base);
   }
   goal.high_watermark = std::min(contents_.high_watermark, contents_.end_offset());
-  goal.epoch = contents_.epochs.latest();
+  goal.saved = {contents_.epochs.latest(), contents_.end_offset()};
   contents_.unsaved = false;
   saved_position_ = contents_.end_position();
   checkpoint_deadline_.reset();
@@ -226,26 +291,41 @@ void Keeper::finish_job(const DiskJob& job, const Result<>& outcome) {
   if (job.checkpoint) indexes_stalled_ = false;
   for (const DiskJob::SegmentWork& work : job.segments) note_settled(work);
   synced_offset_ = goal.synced_offset.value_or(synced_offset_);
-  Result<> saved;
-  if (job.checkpoint_refused) {
-    log::warn("{}; the checkpoint will be tried again", job.checkpoint_refused->message);
-    contents_.unsaved = true;
-    if (contents_.closed || contents_.cutting || epoch_needs_checkpoint(saved_epoch_))
-      saved = fail(*job.checkpoint_refused);
-    if (goal.start) start_mover_.on_checkpoint(goal.start, fail(*job.checkpoint_refused));
-  } else if (job.checkpoint) {
-    saved_epoch_ = goal.epoch;
-    contents_.saved_high_watermark = goal.high_watermark;
-    if (goal.start) {
-      move_start(*goal.start);
-      start_mover_.on_checkpoint(goal.start, {});
-    }
-  }
+  const Result<> saved = job.checkpoint ? finish_checkpoint(job, goal) : Result<>();
   answer(goal.waiters, saved);
   if (goal.written_out_bytes > 0) {
     storage_.pages->add(release_pages_, write_behind_.written_out(), goal.written_out_bytes);
   }
   advance();
+}
+
+// Gives the answer for those who wait for a sync.
+Result<> Keeper::finish_checkpoint(const DiskJob& job, const Goal& goal) {
+  // A halt has answered for the replacement already, and recovery finishes what was committed.
+  const bool replaces = goal.replaces && replacement_;
+  if (job.checkpoint_refused) {
+    const Result<> refused = fail(*job.checkpoint_refused);
+    log::warn("{}; the checkpoint will be tried again", refused.error().message);
+    contents_.unsaved = true;
+    if (goal.start) start_mover_.on_checkpoint(goal.start, refused);
+    if (replaces) {
+      discards_.push_back(*replacement_->fresh);
+      end_replacement(refused);
+    }
+    return contents_.closed || contents_.cutting || needs_checkpoint(saved_) ? refused : Result<>();
+  }
+  saved_ = goal.saved;
+  contents_.saved_high_watermark = goal.high_watermark;
+  if (replaces) {
+    swaps_.push_back(splice(contents_, *storage_.segments, std::move(replacement_->fresh)));
+    landmarks_ = {};
+    end_replacement({});
+  }
+  if (goal.start) {
+    move_start(*goal.start);
+    start_mover_.on_checkpoint(goal.start, {});
+  }
+  return {};
 }
 
 void Keeper::note_settled(const DiskJob::SegmentWork& work) {
@@ -261,7 +341,7 @@ void Keeper::note_settled(const DiskJob::SegmentWork& work) {
     indexes_stalled_ = true;
     contents_.unsaved = true;
   }
-  SegmentCache::release_if_evicted(segment);
+  storage_.segments->on_settled(segment);
 }
 
 void Keeper::move_start(const LogStart& start) {
@@ -274,6 +354,7 @@ void Keeper::move_start(const LogStart& start) {
   segments.erase(segments.begin(), kept);
   contents_.start = start;
   contents_.epochs.forget_before(start.offset);
+  contents_.producers.transactions.forget_before(start.offset);
   log::info("{}: the log now starts at offset {}", contents_.folder, start.offset);
 }
 

@@ -2,181 +2,14 @@
 
 #include <algorithm>
 
-#include "base/log.h"
-#include "storage/appender.h"
+#include "storage/compaction/compaction.h"
 #include "storage/cut.h"
-#include "storage/keeper.h"
-#include "storage/reader.h"
-#include "storage/recovery.h"
-#include "storage/retention.h"
+#include "storage/log_parts.h"
+#include "storage/mend.h"
 #include "storage/segment_cache.h"
+#include "storage/trim.h"
 
 namespace millrace::storage {
-namespace {
-
-constexpr auto kIdleAfter = std::chrono::seconds(60);
-
-// Runs on the pool, and gives the checkpoint of the shorter log.
-using CutPlan = std::move_only_function<Result<Bytes>(io::Disk&)>;
-
-struct CutOutcome {
-  Result<StoredLog> log;
-  bool untouched = false;  // It failed before it had changed the log.
-};
-
-CutOutcome run_cut(io::Disk& disk, const LogSpec& spec, CutPlan& plan, int64_t now_ms) {
-  const Result<Bytes> checkpoint = plan(disk);
-  if (!checkpoint) return {fail(checkpoint.error()), true};
-  if (const Result<> committed = commit_cut(disk, spec.folder, *checkpoint); !committed) {
-    return {fail(committed.error()),
-            committed.error().code == Errc::no_space && !cut_is_pending(disk, spec.folder)};
-  }
-  return {recover_after_cut(disk, spec, now_ms)};
-}
-
-}  // namespace
-
-struct Log::Parts {
-  Parts(LoopStorage& loop_storage, StoredLog stored_log)
-      : storage(loop_storage),
-        stored(std::move(stored_log)),
-        contents(*stored),
-        pool(storage.pool),
-        appender(storage, contents, landmarks),
-        reader(storage, contents, landmarks, pool),
-        keeper(std::in_place, storage, contents, landmarks, pool) {}
-
-  ~Parts() {
-    if (cut) cut->set(log_is_gone());
-    if (ending) ending->set(log_is_gone());
-  }
-
-  // A log that loses its last batch loses that segment too, so another must follow it first.
-  Result<> roll_if_emptied_by(Offset start) {
-    if (start < contents.end_offset() || contents.active().empty()) return {};
-    used = true;
-    return appender.roll();
-  }
-
-  void apply_retention(int64_t now_ms, Offset high_watermark) {
-    Offset start = retained_start(contents, now_ms, high_watermark);
-    if (const Result<> rolled = roll_if_emptied_by(start); !rolled) {
-      log::warn("{}", rolled.error().message);
-      start = contents.active().base;
-    }
-    if (start > contents.start.offset) keeper->delete_before(start);
-  }
-
-  // The log comes to rest, is cut on the disk, and is opened again. So no job, index or position that
-  // knew the longer log is left.
-  io::Future<Result<>> begin_cut(CutPlan plan) {
-    MILLRACE_CHECK(!appender.has_staged());
-    contents.cutting = true;
-    io::Future<Result<>> done = cut.emplace().future();
-    pool.when_idle([this, plan = std::move(plan), saved = keeper->save_for_cut()]() mutable {
-      if (Result<> at_rest = saved.take(); !at_rest) return end_cut(std::move(at_rest));
-      if (contents.failure) return end_cut(fail(*contents.failure));
-      keeper->pause();
-      release_files();
-      pool.run(
-          [&disk = storage.disk, spec = LogSpec{contents.folder, {}, contents.config}, plan = std::move(plan),
-           now_ms = storage.clock.wall_ms()]() mutable { return run_cut(disk, spec, plan, now_ms); },
-          [this](CutOutcome outcome) {
-            end_cut(adopt(std::move(outcome)));
-            return Result<>();
-          });
-    });
-    return done;
-  }
-
-  Result<> adopt(CutOutcome outcome) {
-    if (!outcome.log) {
-      if (!outcome.untouched) contents.stop(outcome.log.error());
-      keeper->resume();
-      return fail(contents.failure.value_or(outcome.log.error()));
-    }
-    LogContents& shorter = **outcome.log;
-    shorter.config = contents.config;
-    shorter.closed = contents.closed;
-    keeper.reset();
-    contents = std::move(shorter);
-    landmarks = {};
-    keeper.emplace(storage, contents, landmarks, pool);
-    return {};
-  }
-
-  void end_cut(Result<> outcome) {
-    contents.cutting = false;
-    std::exchange(cut, std::nullopt)->set(std::move(outcome));
-    if (after_cut) std::exchange(after_cut, nullptr)();
-  }
-
-  void release_if_idle() {
-    const io::Instant now = storage.clock.now();
-    if (std::exchange(used, false)) last_used = now;
-    if (!last_used || now - *last_used < kIdleAfter) return;
-    last_used.reset();
-    appender.release_buffers();
-    landmarks.release_buffers();
-    contents.producers.release_buffers();
-    for (const auto& segment : contents.segments) storage.segments->evict(*segment);
-  }
-
-  io::Future<Result<>> begin_ending(io::Callback work) {
-    MILLRACE_CHECK(!contents.closed);
-    contents.closed = true;
-    io::Future<Result<>> ended = ending.emplace().future();
-    if (cut) {
-      after_cut = std::move(work);
-    } else {
-      work();
-    }
-    return ended;
-  }
-
-  void close() {
-    pool.when_idle([this, saved = keeper->save_for_close()]() mutable {
-      keeper->halt();
-      release_files();
-      std::exchange(ending, std::nullopt)->set(saved.take());
-    });
-  }
-
-  void remove() {
-    keeper->halt();
-    // Jobs find files by name, so none may be left when the name is free for another topic.
-    pool.when_idle([this] {
-      release_files();
-      pool.run([&disk = storage.disk, folder = contents.folder] { return remove_log_folder(disk, folder); },
-               [this](Result<> outcome) {
-                 std::exchange(ending, std::nullopt)->set(std::move(outcome));
-                 return Result<>();
-               });
-    });
-  }
-
-  void release_files() {
-    for (const auto& segment : contents.segments) {
-      storage.segments->forget(*segment);
-      segment->file.reset();
-      segment->writable = false;
-    }
-  }
-
-  LoopStorage& storage;
-  StoredLog stored;
-  LogContents& contents;
-  Landmarks landmarks;
-  PoolWork pool;
-  Appender appender;
-  Reader reader;
-  std::optional<Keeper> keeper;                 // Made anew by a cut.
-  bool used = false;                            // Since the last maintenance.
-  std::optional<io::Instant> last_used;         // Unset while the log is idle.
-  std::optional<io::Promise<Result<>>> ending;  // Of close() or remove().
-  std::optional<io::Promise<Result<>>> cut;
-  io::Callback after_cut;
-};
 
 Log::Log(LoopStorage& storage, StoredLog stored, const LogConfig& config)
     : parts_(std::make_unique<Parts>(storage, std::move(stored))) {
@@ -197,6 +30,19 @@ const Error* Log::failure() const {
   return failure ? &*failure : nullptr;
 }
 
+void Log::fail_with(const Error& error) {
+  parts_->contents.stop(error);
+  parts_->keeper->advance();
+}
+
+void Log::on_trouble(std::function<void()> tell) {
+  LogContents& contents = parts_->contents;
+  contents.on_trouble = [&timer = parts_->trouble_timer, tell = std::move(tell)] {
+    if (!timer.pending()) timer.start(io::Duration(0), tell);
+  };
+  if (contents.failure || !contents.damage().empty()) contents.report_trouble();
+}
+
 Result<Staged> Log::stage(SharedBytes batch, LeaderEpoch epoch) {
   return parts_->appender.stage(std::move(batch), epoch);
 }
@@ -212,13 +58,31 @@ Result<> Log::write_staged() {
   return written;
 }
 
-Result<> Log::append_replicated(SharedBytes batches) {
+Result<> Log::append_replicated(SharedBytes batches, Offset gaps_below) {
   parts_->used = true;
-  Result<> written = parts_->appender.append_replicated(std::move(batches));
+  Result<> written = parts_->appender.append_replicated(std::move(batches), gaps_below);
   parts_->keeper->advance();
   return written;
 }
 
+std::optional<io::Future<io::Done>> Log::wait_for_descriptor() {
+  if (parts_->contents.active().file || !parts_->contents.serving()) return {};
+  return parts_->storage.segments->wait_for_room();
+}
+
+std::optional<ProducerView> Log::producer(ProducerId id) const { return parts_->contents.producers.view(id); }
+std::vector<ProducerView> Log::producers() const { return parts_->contents.producers.views(); }
+
+Offset Log::stable_offset(Offset high_watermark) const {
+  const Offset stable = parts_->contents.producers.transactions.stable_offset(high_watermark);
+  return std::min(high_watermark, std::max(stable, start_offset()));
+}
+
+std::vector<AbortedTransaction> Log::aborted_between(Offset from, Offset to) const {
+  return parts_->contents.producers.aborted_between(from, to);
+}
+
+bool Log::has_unsaved_gap() const { return parts_->keeper->has_unsaved_gap(); }
 io::Future<Result<>> Log::sync() { return parts_->keeper->sync(); }
 Offset Log::synced_offset() const { return parts_->keeper->synced_offset(); }
 
@@ -262,6 +126,7 @@ void Log::maintain(int64_t now_wall_ms, Offset high_watermark) {
   if (contents.closed || contents.cutting || contents.failure) return;
   contents.unsaved |= std::exchange(contents.high_watermark, high_watermark) != high_watermark;
   contents.unsaved |= contents.producers.expire(now_wall_ms, contents.config.producer_expiry_ms);
+  contents.producers.transactions.settle(high_watermark);
   parts_->apply_retention(now_wall_ms, high_watermark);
   parts_->keeper->tick();
   parts_->storage.pages->enforce();
@@ -289,6 +154,47 @@ io::Future<Result<>> Log::delete_before(Offset start) {
 }
 
 Bytes Log::state_at_start() const { return encode_start_state(parts_->contents.start); }
+
+io::Future<Result<Scrubbed>> Log::scrub(Offset from, uint64_t max_bytes) {
+  return launch(parts_->scrubs, parts_->inspector.scrub(from, max_bytes));
+}
+
+std::vector<Damage> Log::damage() const { return parts_->contents.damage(); }
+
+io::Future<Result<Copy>> Log::copy(CopyRequest request) {
+  parts_->used = true;
+  return parts_->reader.copy(request);
+}
+
+io::Future<Result<>> Log::mend(CopySource source, Offset give_up_from) {
+  return parts_->chores.start(
+      storage::mend(parts_->chores, parts_->inspector, std::move(source), give_up_from),
+      Chores::Priority::urgent);
+}
+
+double Log::compaction_need(const CompactionBounds& bounds) const {
+  if (!parts_->contents.serving()) return 0;
+  return storage::compaction_need(parts_->contents, bounds, parts_->storage.clock.wall_ms());
+}
+
+io::Future<Result<CompactionReport>> Log::compact(const CompactionBounds& bounds) {
+  return parts_->chores.start(storage::compact(parts_->chores, bounds));
+}
+
+CleanState Log::clean_state() const {
+  CleanState state = parts_->contents.clean;
+  state.offset = std::max(state.offset, start_offset());
+  return state;
+}
+
+bool Log::needs_trim(Offset high_watermark) const {
+  return parts_->contents.serving() &&
+         storage::needs_trim(parts_->contents, parts_->storage.clock.wall_ms(), high_watermark);
+}
+
+io::Future<Result<>> Log::trim(Offset high_watermark) {
+  return parts_->chores.start(storage::trim(parts_->chores, high_watermark));
+}
 
 io::Future<Result<>> Log::truncate(Offset end) {
   if (Result<> serving = parts_->contents.serving(); !serving) return ready(std::move(serving));

@@ -56,7 +56,7 @@ class Log {
   // If a write would open a file while too many wait to be synced and closed: ready when it is its turn.
   std::optional<io::Future<io::Done>> wait_for_descriptor();
 
-  // Staged batches count in the first, and not in the second.
+  // Staged batches count.
   std::optional<ProducerView> producer(ProducerId id) const;
   std::vector<ProducerView> producers() const;
   // Below it, every transaction was ended by a marker that is below `high_watermark`.
@@ -67,11 +67,13 @@ class Log {
   // Makes all that was written so far durable, and the current epoch. Callers share the work.
   io::Future<Result<>> sync();
   Offset synced_offset() const;  // All below it is durable.
+  // Recovery takes a gap in the offsets for a torn tail, until a sync() has put it into a checkpoint.
+  bool has_unsaved_gap() const;
 
   // Never waits for the disk: no value means that the data is cold, so call read().
   // Errc::offset_out_of_range outside [start_offset(), end_offset()].
   Result<std::optional<Fetched>> try_read(const ReadRequest& request);
-  // Reads on the pool and checks each batch's CRC; damage is Errc::corrupt_file.
+  // Reads on the pool and checks each batch. Damaged offsets are Errc::corrupt_file.
   io::Future<Result<Fetched>> read(const ReadRequest& request);
   // An estimate, made without a system call. Zero exactly when no offset of the log is in the range.
   uint64_t bytes_between(Offset from, Offset limit) const;
@@ -111,8 +113,8 @@ class Log {
   // For another replica's mend(): up to about 1 MiB.
   io::Future<Result<Copy>> copy(CopyRequest request);
 
-  // Chores, which rewrite segments beside live traffic. While one runs, another is Errc::in_use. A cut or
-  // the log's end calls it off, with Errc::not_leader.
+  // Chores, which rewrite segments beside live traffic. While one runs, another is Errc::in_use. A cut, the
+  // log's end or a mend calls it off, with Errc::not_leader.
   // Patches each damaged segment for which `source` has anything. Damaged offsets from `give_up_from` on
   // are given up even if it has nothing. No error if damage is left.
   io::Future<Result<>> mend(CopySource source, Offset give_up_from = Offset(INT64_MAX));

@@ -22,11 +22,13 @@ struct LogConfig {
   bool trims_by_size = false;
 
   bool compacts = false;
+  bool rolls_early = false;  // The active segment is closed as soon as compacting it would pay.
   double min_dirty_ratio = 0.5;
   int64_t min_compaction_lag_ms = 0;
   int64_t max_compaction_lag_ms = std::numeric_limits<int64_t>::max();
   int64_t delete_retention_ms = 86'400'000;
 
+  int32_t roll_size() const { return segment_bytes < roll_bytes ? segment_bytes : roll_bytes; }
   bool operator==(const LogConfig&) const = default;
 };
 

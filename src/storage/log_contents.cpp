@@ -28,6 +28,11 @@ Segment* LogContents::find(Offset base) const {
   return segment.base == base ? &segment : nullptr;
 }
 
+Segment* LogContents::find(const SegmentSummary& known) const {
+  Segment* segment = find(known.base);
+  return segment != nullptr && segment->generation == known.generation ? segment : nullptr;
+}
+
 LogContents::Segments LogContents::segments_after(uint64_t position) const {
   return {std::partition_point(segments.begin(), segments.end(),
                                [&](const auto& segment) { return segment->log_end_position() <= position; }),
@@ -57,6 +62,26 @@ void LogContents::stop(const Error& error) {
   failure = Error{Errc::io_failure, fmt::format("the log in {} has stopped: {}; repair the disk and restart",
                                                 folder, error.message)};
   log::error("{}", failure->message);
+  report_trouble();
+}
+
+void LogContents::report_trouble() const {
+  if (on_trouble) on_trouble();
+}
+
+std::vector<Damage> LogContents::damage() const {
+  std::vector<Damage> all;
+  for (const auto& segment : segments) {
+    for (const Hole& hole : segment->holes) {
+      if (hole.to <= start.offset) continue;
+      if (!all.empty() && all.back().to == hole.from && all.back().given_up == hole.given_up) {
+        all.back().to = hole.to;
+      } else {
+        all.push_back({std::max(hole.from, start.offset), hole.to, hole.given_up});
+      }
+    }
+  }
+  return all;
 }
 
 }  // namespace millrace::storage

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -31,6 +32,8 @@ struct LogContents {
   Segment& segment_of(Offset offset) const;
   // Null once retention has taken it.
   Segment* find(Offset base) const;
+  // Null too once its file has been replaced.
+  Segment* find(const SegmentSummary& known) const;
   // Those that end after this log position.
   Segments segments_after(uint64_t position) const;
 
@@ -39,6 +42,9 @@ struct LogContents {
   // Why the log serves no more, if it does not.
   Result<> serving() const;
   void stop(const Error& error);
+  void report_trouble() const;
+  // From the start on, with neighbours of one kind joined.
+  std::vector<Damage> damage() const;
 
   std::string folder;
   LogConfig config;
@@ -49,6 +55,11 @@ struct LogContents {
   CleanState clean;
   Offset high_watermark = Offset(0);  // The newest that was given.
   Offset saved_high_watermark = Offset(0);
+
+  Offset last_gap;  // The newest batch that was appended after a gap in the offsets.
+  uint32_t newest_generation = 0;
+  uint64_t replacements = 0;
+  std::function<void()> on_trouble;
 
   bool unsaved = false;        // The checkpoint is out of date.
   bool names_unsynced = true;  // At first too: the last process may have died before it synced them.

@@ -84,6 +84,7 @@ using CopySource = std::function<io::Future<Copy>(CopyRequest)>;
 struct CleanState {
   Offset offset = Offset(0);           // No record below it has a newer one of its key below it.
   int64_t next_expiry_ms = INT64_MAX;  // When the first tombstone or marker that was kept may go.
+  Offset expiry_offset = Offset(0);    // Where the first of them lies.
 };
 
 struct CompactionBounds {
@@ -91,6 +92,9 @@ struct CompactionBounds {
   Offset cleaned_everywhere;  // Tombstones and markers from here on stay: a replica may yet need them.
   size_t map_bytes = 16 << 20;
   double bytes_per_second = 0;  // Read and written. 0: no limit.
+  // If set, rises with live traffic. After a piece of work during which it rose, compaction rests for as
+  // long.
+  std::function<uint64_t()> traffic;
 };
 
 struct CompactionReport {

@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <string>
 
 #include "io/clock.h"
 #include "io/disk.h"
@@ -33,6 +35,8 @@ struct LoopStorage {
   io::Executor& pool;
   const std::unique_ptr<SegmentCache> segments;
   const std::unique_ptr<PageBudget> pages;
+  // Whether the disk that holds a log's folder has room to spare. Unset: always.
+  std::function<bool(const std::string& folder)> may_preallocate;
 };
 
 }  // namespace millrace::storage

@@ -46,10 +46,16 @@ class PoolWork {
                   promise = std::move(promise)]() mutable {
         if (*abandoned) return promise.set(log_is_gone());
         promise.set(finish(std::move(outcome)));
-        if (--running_ == 0 && on_idle_) std::exchange(on_idle_, nullptr)();
+        release();
       });
     });
     return future;
+  }
+
+  // Between these two, work that is about to be tried again counts as running.
+  void hold() { ++running_; }
+  void release() {
+    if (--running_ == 0 && on_idle_) std::exchange(on_idle_, nullptr)();
   }
 
   // Calls `then` as soon as no job is running, which may be now.

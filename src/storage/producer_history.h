@@ -10,6 +10,11 @@
 
 namespace millrace::storage {
 
+// Markers have none, nor has what a coordinator writes in a producer's transaction.
+inline bool has_sequence(records::BatchView batch) {
+  return batch.producer_id().valid() && !batch.is_control() && batch.base_sequence() >= 0;
+}
+
 // One producer's newest batches. A retry is looked for among the last five. As many again are kept,
 // because a producer has at most five unacknowledged: cutting those off leaves five without a read.
 class ProducerHistory {

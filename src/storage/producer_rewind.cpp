@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "storage/batch_scanner.h"
+#include "storage/survey.h"
 
 namespace millrace::storage {
 namespace {
@@ -11,6 +11,24 @@ namespace {
 constexpr uint32_t kStretchBytes = 256 << 10;
 // Only headers are wanted, so most of a large batch is never read.
 constexpr size_t kHeaderWindow = 16 << 10;
+
+Result<> replay_transactions(io::Disk& disk, SegmentSource source, Offset end, Transactions& transactions) {
+  MILLRACE_TRY(source.open(disk));
+  const SharedBytes window = SharedBytes::allocate(kScanWindow);
+  BatchScanner scanner(*source.file, window.span(), source.extent_from({0, source.segment.base}));
+  Bytes buffer;
+  while (!scanner.at_end() && scanner.place().offset < end) {
+    auto batch = scanner.header();
+    if (batch) batch = scanner.whole(buffer);
+    if (!batch) {
+      measure_damage(scanner, source, scanner.place());
+      continue;
+    }
+    if (batch->last_offset() < end) transactions.add(*batch);
+    scanner.advance();
+  }
+  return {};
+}
 
 }  // namespace
 
@@ -24,14 +42,14 @@ ProducerRewind::ProducerRewind(const LogContents& contents, const LogStart& know
   known_ = known;
   for (const auto& segment : contents.segments) {
     if (segment->base >= offset) break;
-    if (segment->end > known.offset)
-      sources_.push_back({{contents.folder, *segment, segment->file}, segment->offsets});
+    if (segment->end > known.offset) sources_.push_back(SegmentSource::of(contents, *segment));
   }
 }
 
 Result<ProducerSnapshot> ProducerRewind::run(io::Disk& disk) {
   if (const Result<> read = read_log(disk); !read) {
-    if (read.error().code != Errc::corrupt_file) return fail(read.error());
+    if (read.error().code != Errc::corrupt_file && read.error().code != Errc::not_found)
+      return fail(read.error());
     // Damage must not keep a log from getting rid of it.
     log::warn("{}; {} producers lose their batches from before it", read.error().message, lacking_);
   }
@@ -47,15 +65,14 @@ Result<> ProducerRewind::read_log(io::Disk& disk) {
   return {};
 }
 
-Result<> ProducerRewind::read_backwards(io::Disk& disk, Source& source) {
-  MILLRACE_TRY(source.log.open(disk));
-  MILLRACE_TRY(source.log.load(disk, IndexKind::offsets, source.offsets));
-  const SegmentSummary& segment = source.log.segment;
+Result<> ProducerRewind::read_backwards(io::Disk& disk, SegmentSource& source) {
+  MILLRACE_TRY(source.open(disk));
+  const SegmentSummary& segment = source.segment;
   const ByteView index = source.offsets.held();
   uint32_t to = segment.size;
   uint32_t from = floor_position(index, offset_ - segment.base).value_or(0);
   while (true) {
-    MILLRACE_TRY_VALUE(reached, read_stretch(source.log, from, to));
+    MILLRACE_TRY_VALUE(reached, read_stretch(source, from, to));
     if (from == 0 || reached <= known_.offset || !needs_reading()) return {};
     to = from;
     from = floor_position(index, INT64_MAX, to - std::min(to, kStretchBytes)).value_or(0);
@@ -64,7 +81,8 @@ Result<> ProducerRewind::read_backwards(io::Disk& disk, Source& source) {
 
 Result<Offset> ProducerRewind::read_stretch(const SegmentSource& log, uint32_t from, uint32_t to) {
   std::array<uint8_t, kHeaderWindow> window;
-  BatchScanner scanner(*log.file, window, {.base = log.segment.base, .from = from, .to = to});
+  BatchScanner scanner(*log.file, window,
+                       {.base = log.segment.base, .from = from, .to = to, .index = log.offsets.held()});
   ProducerSnapshot found;
   Offset reached = offset_;
   for (; !scanner.at_end(); scanner.advance()) {
@@ -72,7 +90,10 @@ Result<Offset> ProducerRewind::read_stretch(const SegmentSource& log, uint32_t f
     if (!batch) return scanner.locate(batch.error(), log.path());
     reached = std::min(reached, batch->base_offset());
     if (batch->last_offset() >= offset_) break;
-    if (batch->producer_id().valid()) found[batch->producer_id()].add(*batch);
+    if (!has_sequence(*batch)) continue;
+    const auto producer = producers_.find(batch->producer_id());
+    if (producer == producers_.end() || !producer->second.lacks_older()) continue;
+    found[batch->producer_id()].add(*batch);
   }
   fill_from(found);
   return reached;
@@ -85,6 +106,22 @@ void ProducerRewind::fill_from(const ProducerSnapshot& older) {
     producer->second.fill_from(history);
     if (!producer->second.lacks_older()) --lacking_;
   }
+}
+
+Result<Transactions> rewind_transactions(io::Disk& disk, const LogContents& contents, Offset end) {
+  Transactions transactions;
+  if (contents.producers.transactions.can_cut(end)) {
+    transactions = contents.producers.transactions;
+    transactions.cut(end);
+    return transactions;
+  }
+  for (const auto& segment : contents.segments) {
+    if (segment->base >= end) break;
+    const Result<> replayed =
+        replay_transactions(disk, SegmentSource::of(contents, *segment), end, transactions);
+    if (!replayed && replayed.error().code != Errc::not_found) return fail(replayed.error());
+  }
+  return transactions;
 }
 
 }  // namespace millrace::storage

@@ -2,8 +2,8 @@
 
 #include <vector>
 
-#include "storage/cold_read.h"
 #include "storage/log_contents.h"
+#include "storage/segment_source.h"
 
 namespace millrace::storage {
 
@@ -19,13 +19,8 @@ class ProducerRewind {
   Result<ProducerSnapshot> run(io::Disk& disk);
 
  private:
-  struct Source {
-    SegmentSource log;
-    IndexFile offsets;
-  };
-
   Result<> read_log(io::Disk& disk);
-  Result<> read_backwards(io::Disk& disk, Source& source);
+  Result<> read_backwards(io::Disk& disk, SegmentSource& source);
   // Returns the offset at which the stretch begins.
   Result<Offset> read_stretch(const SegmentSource& log, uint32_t from, uint32_t to);
   void fill_from(const ProducerSnapshot& older);
@@ -34,7 +29,11 @@ class ProducerRewind {
   ProducerSnapshot producers_;
   size_t lacking_ = 0;
   LogStart known_;
-  std::vector<Source> sources_;  // Oldest first.
+  std::vector<SegmentSource> sources_;  // Oldest first.
 };
+
+// The transactions as they were at `end`. Reads the whole log if a marker that was committed has to be
+// undone, which only an unclean election asks for. Blocks.
+Result<Transactions> rewind_transactions(io::Disk& disk, const LogContents& contents, Offset end);
 
 }  // namespace millrace::storage

@@ -15,24 +15,67 @@ Result<std::optional<Staged>> expect_sequence(records::BatchView batch, int32_t 
 
 }  // namespace
 
-Result<std::optional<Staged>> ProducerStates::check(records::BatchView batch, bool log_never_written) const {
-  if (!batch.producer_id().valid()) return std::nullopt;
-  const auto found = producers_.find(batch.producer_id());
-  if (found == producers_.end()) {
-    // Its state may have expired, so any sequence will do; but in a new log, a later batch has overtaken the
-    // first.
-    if (log_never_written) return expect_sequence(batch, 0);
-    return std::nullopt;
-  }
-
+const ProducerHistory* ProducerStates::history_of(ProducerId id) const {
+  const auto found = producers_.find(id);
+  if (found == producers_.end()) return nullptr;
   const Producer& producer = found->second;
-  const ProducerHistory& history =
-      producer.staged_index ? staged_[*producer.staged_index].history : producer.published;
-  const int16_t epoch = history.newest().epoch;
-  if (batch.producer_epoch() < epoch) {
-    return fail(Errc::stale_producer_epoch, "producer {} sent epoch {}, but has reached epoch {}",
-                batch.producer_id(), batch.producer_epoch(), epoch);
+  return producer.staged_index ? &staged_[*producer.staged_index].history : &producer.published;
+}
+
+std::optional<ProducerView> ProducerStates::view(ProducerId id) const {
+  const ProducerHistory* history = history_of(id);
+  const Transactions::Standing* standing = transactions.find(id);
+  if (history == nullptr && standing == nullptr) return {};
+  ProducerView view{id};
+  if (history != nullptr) {
+    const ProducerHistory::Batch& newest = history->newest();
+    view = {id, newest.epoch, newest.last_sequence, newest.max_timestamp, newest.last_offset};
   }
+  if (standing == nullptr) return view;
+  if (const int16_t epoch = std::max(standing->marker_epoch, standing->open_epoch); epoch > view.epoch) {
+    view.epoch = epoch;
+    view.last_sequence = -1;
+  }
+  if (standing->marker > view.last_offset) view.last_timestamp = standing->marker_timestamp;
+  view.coordinator_epoch = standing->coordinator_epoch;
+  view.last_marker = standing->marker;
+  view.transaction_start = standing->open_from;
+  return view;
+}
+
+std::vector<ProducerView> ProducerStates::views() const {
+  std::set<ProducerId> ids;
+  for (const auto& [id, producer] : producers_) ids.insert(id);
+  for (const auto& [id, standing] : transactions.standings()) ids.insert(id);
+  std::vector<ProducerView> all;
+  all.reserve(ids.size());
+  for (const ProducerId id : ids) all.push_back(view(id).value_or(ProducerView()));
+  return all;
+}
+
+Result<std::optional<Staged>> ProducerStates::check(records::BatchView batch, bool log_never_written) const {
+  if (!batch.producer_id().valid() || batch.is_control()) return std::nullopt;
+  const std::optional<ProducerView> known = view(batch.producer_id());
+  if (known && batch.producer_epoch() < known->epoch) {
+    return fail(Errc::stale_producer_epoch, "producer {} sent epoch {}, but has reached epoch {}",
+                batch.producer_id(), batch.producer_epoch(), known->epoch);
+  }
+  if (known && known->transaction_start.valid() && !batch.is_transactional()) {
+    return fail(Errc::invalid_txn_state, "producer {} has a transaction open, and sent a batch outside it",
+                batch.producer_id());
+  }
+  if (!has_sequence(batch)) return std::nullopt;
+  return check_sequence(batch, log_never_written || known.has_value());
+}
+
+Result<std::optional<Staged>> ProducerStates::check_sequence(records::BatchView batch,
+                                                             bool starts_afresh) const {
+  const ProducerHistory* found = history_of(batch.producer_id());
+  // Its state may have expired, so any sequence will do; but in a new log, or after a marker alone, a later
+  // batch has overtaken the first.
+  if (found == nullptr) return starts_afresh ? expect_sequence(batch, 0) : std::nullopt;
+  const ProducerHistory& history = *found;
+  const int16_t epoch = history.newest().epoch;
   if (batch.producer_epoch() > epoch) return expect_sequence(batch, 0);
   for (const ProducerHistory::Batch& old : history.retry_window()) {
     if (old.epoch == epoch && old.first_sequence == batch.base_sequence() &&
@@ -44,7 +87,10 @@ Result<std::optional<Staged>> ProducerStates::check(records::BatchView batch, bo
 }
 
 void ProducerStates::stage(records::BatchView batch) {
-  if (!batch.producer_id().valid()) return;
+  if (!batch.producer_id().valid() && !batch.is_control()) return;
+  if (!staged_from_.valid()) staged_from_ = batch.base_offset();
+  transactions.add(batch);
+  if (!has_sequence(batch)) return;
   const auto entry = producers_.try_emplace(batch.producer_id()).first;
   Producer& producer = entry->second;
   if (!producer.staged_index) {
@@ -60,12 +106,13 @@ void ProducerStates::commit(int64_t now_ms) {
     producer.published = change.history;
     producer.published.last_append_ms = now_ms;
     producer.staged_index.reset();
-    oldest_append_ms_ = std::min(oldest_append_ms_, now_ms);
   }
+  if (std::exchange(staged_from_, Offset()).valid()) oldest_append_ms_ = std::min(oldest_append_ms_, now_ms);
   staged_.clear();
 }
 
 void ProducerStates::roll_back() {
+  if (staged_from_.valid()) transactions.cut(std::exchange(staged_from_, Offset()));
   for (const Change& change : staged_) {
     change.producer->second.staged_index.reset();
     if (change.producer->second.published.empty()) producers_.erase(change.producer);
@@ -74,13 +121,24 @@ void ProducerStates::roll_back() {
 }
 
 bool ProducerStates::expire(int64_t now_ms, int64_t expiry_ms) {
-  if (!staged_.empty() || now_ms - oldest_append_ms_ < expiry_ms) return false;
+  if (staged_from_.valid() || now_ms - oldest_append_ms_ < expiry_ms) return false;
   oldest_append_ms_ = INT64_MAX;
-  return std::erase_if(producers_, [&](const auto& entry) {
-           if (now_ms - entry.second.published.last_append_ms >= expiry_ms) return true;
-           oldest_append_ms_ = std::min(oldest_append_ms_, entry.second.published.last_append_ms);
-           return false;
-         }) > 0;
+  const auto is_over = [&](int64_t last_ms) {
+    if (now_ms - last_ms >= expiry_ms) return true;
+    oldest_append_ms_ = std::min(oldest_append_ms_, last_ms);
+    return false;
+  };
+  const size_t dropped = std::erase_if(producers_, [&](const auto& entry) {
+    const Transactions::Standing* standing = transactions.find(entry.first);
+    if (standing != nullptr && standing->open_from.valid()) return false;
+    return is_over(std::max(entry.second.published.last_append_ms,
+                            standing != nullptr ? standing->marker_timestamp : int64_t{0}));
+  });
+  const bool dropped_standings =
+      transactions.forget_producers([&](ProducerId id, const Transactions::Standing& standing) {
+        return !producers_.contains(id) && is_over(standing.marker_timestamp);
+      });
+  return dropped > 0 || dropped_standings;
 }
 
 void ProducerStates::release_buffers() {
@@ -96,11 +154,9 @@ ProducerSnapshot ProducerStates::snapshot() const {
 }
 
 void ProducerStates::restore(const ProducerSnapshot& snapshot) {
-  *this = {};
-  for (const auto& [id, history] : snapshot) {
-    producers_[id].published = history;
-    oldest_append_ms_ = std::min(oldest_append_ms_, history.last_append_ms);
-  }
+  producers_.clear();
+  for (const auto& [id, history] : snapshot) producers_[id].published = history;
+  oldest_append_ms_ = 0;
 }
 
 }  // namespace millrace::storage

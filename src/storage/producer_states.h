@@ -9,6 +9,7 @@
 #include "records/batch.h"
 #include "storage/log_types.h"
 #include "storage/producer_history.h"
+#include "storage/transactions.h"
 
 namespace millrace::storage {
 
@@ -19,7 +20,7 @@ class ProducerStates {
   // Whether `batch` may follow what is staged. A value is the batch that it repeats.
   Result<std::optional<Staged>> check(records::BatchView batch, bool log_never_written) const;
   bool knows(ProducerId id) const { return producers_.contains(id); }
-  // `batch` has its offsets.
+  // `batch` has its offsets, and is complete if it is a control batch.
   void stage(records::BatchView batch);
   void commit(int64_t now_ms);
   void roll_back();
@@ -28,9 +29,18 @@ class ProducerStates {
   bool expire(int64_t now_ms, int64_t expiry_ms);
   void release_buffers();
 
+  // Staged batches count in these.
+  std::optional<ProducerView> view(ProducerId id) const;
+  std::vector<ProducerView> views() const;
+  std::vector<AbortedTransaction> aborted_between(Offset from, Offset to) const {
+    return transactions.aborted_between(from, to);
+  }
+
   ProducerSnapshot snapshot() const;
-  // Replaces all; nothing may be staged.
+  // Replaces all but the transactions; nothing may be staged.
   void restore(const ProducerSnapshot& snapshot);
+
+  Transactions transactions;
 
  private:
   struct Producer {
@@ -45,7 +55,11 @@ class ProducerStates {
     ProducerHistory history;
   };
 
+  const ProducerHistory* history_of(ProducerId id) const;
+  Result<std::optional<Staged>> check_sequence(records::BatchView batch, bool starts_afresh) const;
+
   Producers producers_;
+  Offset staged_from_;
   std::vector<Change> staged_;
   int64_t oldest_append_ms_ = INT64_MAX;  // A lower bound, which spares most scans.
 };

@@ -16,7 +16,9 @@ Boundary end_of(const Segment& segment) { return {segment.end, segment.log_end_p
 
 std::optional<Step> walk_cached(const Segment& segment, uint64_t from, Boundary bound) {
   std::array<uint8_t, kHeaderWindow> window;
-  BatchScanner scanner(*segment.file, window, {.base = segment.base, .from = from, .to = segment.size});
+  BatchScanner scanner(
+      *segment.file, window,
+      {.base = segment.base, .from = from, .to = segment.size, .index = segment.offsets.held()});
   scanner.never_wait();
   for (; !scanner.at_end(); scanner.advance()) {
     const auto batch = scanner.header();
@@ -80,50 +82,31 @@ Result<std::optional<Fetched>> Reader::try_read(const ReadRequest& request) {
   MILLRACE_TRY(check_range(request.from));
   if (finds_nothing(request)) return Fetched{SharedBytes(), request.from};
   Segment& segment = contents_.segment_of(request.from);
-  if (!segment.file) return std::nullopt;
+  if (!segment.file || !segment.trusts_anything()) return std::nullopt;
   storage_.segments->use(segment);
+  return read_cached(segment, request);
+}
 
+std::optional<Fetched> Reader::read_cached(Segment& segment, const ReadRequest& request) {
   const auto start = find_start(segment, request.from);
+  const uint64_t position = start ? start->position - segment.log_position : 0;
+  if (start && !segment.trusts(position, position + 1)) return {};
   const auto end = start ? find_end(segment, *start, request) : std::nullopt;
-  if (!end || end->position < start->position) return std::nullopt;
+  if (!end || end->position < start->position) {
+    // Without its index in memory, the search may merely have been too long.
+    if (segment.offsets.front().size == 0) segment.distrust(segment.checked_to);
+    return {};
+  }
   if (end->position == start->position) return Fetched{SharedBytes(), request.from};
-  auto payload =
-      cached_payload(segment, start->position - segment.log_position, end->position - start->position);
-  if (!payload) return std::nullopt;
+  const uint64_t size = end->position - start->position;
+  if (!segment.trusts(position, position + size)) return {};
+  auto payload = cached_payload(segment, position, size);
+  if (!payload) {
+    segment.distrust();
+    return {};
+  }
   landmarks_.note_read(*start, *end, storage_.clock.now());
   return Fetched{std::move(*payload), end->offset};
-}
-
-io::Future<Result<Fetched>> Reader::read(const ReadRequest& request) {
-  if (Result<> in_range = check_range(request.from); !in_range) return ready<Fetched>(fail(in_range.error()));
-  if (finds_nothing(request)) return ready<Fetched>(Fetched{SharedBytes(), request.from});
-  const Segment& segment = contents_.segment_of(request.from);
-  ColdRead job{.source = {contents_.folder, segment, segment.file},
-               .request = request,
-               .floor = floor_position(segment.offsets.held(), request.from - segment.base),
-               .index_front = segment.offsets.front()};
-  return pool_.run([job = std::move(job), &disk = storage_.disk]() mutable { return job.run(disk); },
-                   [this, from = request.from, base = segment.base](Result<ColdRead::Found> found) {
-                     return finish_read(from, base, std::move(found));
-                   });
-}
-
-Result<Fetched> Reader::finish_read(Offset from, Offset base, Result<ColdRead::Found> found) {
-  // Retention may have taken the segment meanwhile.
-  MILLRACE_TRY(check_range(from));
-  Segment& segment = *contents_.find(base);
-  if (!found) return fail(std::move(found.error()));
-
-  if (!segment.file) segment.file = std::move(found->file);
-  segment.offsets.restore(std::move(found->index_front));
-  storage_.segments->use(segment);
-  if (found->first_offset.valid()) {
-    const uint64_t position = segment.log_position + found->position;
-    landmarks_.note_read({found->first_offset, position},
-                         {found->fetched.next_offset, position + io::size_of(found->fetched.batches)},
-                         storage_.clock.now());
-  }
-  return std::move(found->fetched);
 }
 
 uint64_t Reader::estimate_position(Offset offset) const {
@@ -143,69 +126,6 @@ uint64_t Reader::bytes_between(Offset from, Offset limit) const {
   if (from >= std::min(limit, contents_.end_offset())) return 0;
   const uint64_t begin = estimate_position(from);
   return std::max(estimate_position(limit), begin + 1) - begin;
-}
-
-TimeSearch Reader::search_in(const Segment& segment, int64_t timestamp) const {
-  return {{contents_.folder, segment, segment.file},
-          segment.offsets,
-          segment.times,
-          timestamp,
-          contents_.start.offset,
-          std::nullopt};
-}
-
-void Reader::add_later_search(std::vector<TimeSearch>& searches, int64_t timestamp) const {
-  const auto found = std::find_if(
-      contents_.segments.begin() + 1, contents_.segments.end(),
-      [&](const auto& segment) { return !segment->empty() && segment->max_timestamp >= timestamp; });
-  if (found != contents_.segments.end()) searches.push_back(search_in(**found, timestamp));
-}
-
-// What the first segment says of its timestamps may be true only of records below the start.
-io::Future<Result<std::optional<TimedOffset>>> Reader::offset_for_time(int64_t timestamp, Offset limit) {
-  const Segment& first = *contents_.segments.front();
-  std::vector<TimeSearch> searches;
-  if (!first.empty() && first.max_timestamp >= timestamp) searches.push_back(search_in(first, timestamp));
-  add_later_search(searches, timestamp);
-  return run(std::move(searches), limit);
-}
-
-io::Future<Result<std::optional<TimedOffset>>> Reader::offset_of_max_timestamp(Offset limit) {
-  int64_t later = 0;
-  for (const auto& segment : std::span(contents_.segments).subspan(1))
-    later = std::max(later, segment->max_timestamp);
-  const Segment& first = *contents_.segments.front();
-  std::vector<TimeSearch> searches;
-  if (first.max_timestamp >= later)
-    searches.emplace_back(search_in(first, first.max_timestamp)).else_at_least = later;
-  add_later_search(searches, later);
-  return run(std::move(searches), limit);
-}
-
-io::Future<Result<std::optional<TimedOffset>>> Reader::run(std::vector<TimeSearch> searches, Offset limit) {
-  using Answer = std::optional<TimedOffset>;
-  using Record = Result<std::optional<records::TimestampedOffset>>;
-  if (Result<> serving = contents_.serving(); !serving) return ready<Answer>(fail(serving.error()));
-  std::erase_if(searches, [&](const TimeSearch& search) { return search.source.segment.base >= limit; });
-  if (searches.empty()) return ready<Answer>(std::nullopt);
-
-  return pool_.run(
-      [searches = std::move(searches), &disk = storage_.disk]() mutable -> Record {
-        for (TimeSearch& search : searches) {
-          if (Record record = search.run(disk); !record || *record) return record;
-        }
-        return std::nullopt;
-      },
-      [this, limit, start = contents_.start.offset](Record record) -> Result<Answer> {
-        const bool stands = record && (!*record || (*record)->offset >= contents_.start.offset);
-        // Clients retry on this error.
-        if (!stands && start != contents_.start.offset)
-          return fail(Errc::not_leader, "a deletion overtook the search");
-        if (!record) return fail(std::move(record.error()));
-        if (!*record || (*record)->offset >= limit) return std::nullopt;
-        return TimedOffset{(*record)->offset, (*record)->timestamp,
-                           contents_.epochs.epoch_of((*record)->offset)};
-      });
 }
 
 }  // namespace millrace::storage

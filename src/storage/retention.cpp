@@ -8,8 +8,7 @@ Offset retained_start(const LogContents& contents, int64_t now_ms, Offset high_w
   if (!config.deletes) return start;
   for (const auto& segment : contents.segments) {
     if (segment->empty() || segment->end > high_watermark) break;
-    const int64_t newest_ms = segment->max_timestamp >= 0 ? segment->max_timestamp : segment->last_append_ms;
-    const bool too_old = config.retention_ms >= 0 && now_ms - newest_ms > config.retention_ms;
+    const bool too_old = config.retention_ms >= 0 && now_ms - newest_ms(*segment) > config.retention_ms;
     const uint64_t bytes_after = contents.end_position() - segment->log_end_position();
     const bool surplus =
         config.retention_bytes >= 0 && bytes_after >= static_cast<uint64_t>(config.retention_bytes);

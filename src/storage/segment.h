@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <list>
 #include <memory>
@@ -30,7 +31,7 @@ struct SegmentSummary {
   int64_t last_append_ms = 0;
   uint32_t last_indexed_position = 0;
   int64_t last_indexed_timestamp = -1;
-  uint32_t generation = 0;  // How often the file of this name has been replaced.
+  uint32_t generation = 0;  // Rises whenever the file of this name is replaced.
 
   bool empty() const { return size == 0; }
 };
@@ -39,6 +40,8 @@ struct SegmentSummary {
 struct Hole : Damage {
   uint32_t position = 0;
   uint32_t end_position = 0;
+
+  bool operator==(const Hole&) const = default;
 };
 
 struct Segment;
@@ -67,23 +70,45 @@ struct Segment : SegmentSummary {
   // Ends the time index with the largest timestamp, when the next segment starts.
   void finish_indexes();
 
+  // It takes the place of those that it overlaps. False if it is known already.
+  bool add_hole(const Hole& hole);
+  const Hole* hole_at(Offset offset) const;
+  // Pages that the kernel reads back from the disk, ahead of a reader too, are not the ones that were
+  // written.
+  void distrust(uint32_t from = 0) {
+    trusted_from = size;
+    checked_to = std::min(checked_to, from);
+  }
+  // These cached bytes were just checked, and their offsets have no gap.
+  void note_checked(uint32_t from, uint32_t to);
+  bool trusts(uint64_t from, uint64_t to) const {
+    return from >= trusted_from || (from >= checked_from && to <= checked_to);
+  }
+  bool trusts_anything() const { return trusted_from < size || checked_from < checked_to; }
+
   bool dirty() const { return changes != synced_changes; }
   uint64_t log_end_position() const { return log_position + size; }
 
   IndexFile offsets;
   IndexFile times;
 
-  uint64_t log_position = 0;  // The bytes before it, counted from where the log began when it was opened.
+  // Where it lies among the log's bytes. The count starts high, because segments move down when a later one
+  // is rewritten and grows.
+  uint64_t log_position = uint64_t{1} << 62;
   uint64_t changes = 0;
   uint64_t synced_changes = 0;
   bool needs_trim = false;
   // From this position on, the page cache is known to hold what this process wrote, and offsets have no gap.
-  // Reads of anything before it are checked.
+  // Reads of anything before it are checked, but for the one stretch that a reader has checked already.
   uint32_t trusted_from = 0;
+  uint32_t checked_from = 0;
+  uint32_t checked_to = 0;
   std::vector<Hole> holes;  // In order.
+  bool index_lost = false;  // The file's part of the offset index, and damage keeps it from being rebuilt.
 
   std::shared_ptr<io::File> file;  // Held while it is in the cache, or dirty.
   bool writable = false;
+  bool lingers = false;  // Out of the cache, and open only until it is synced.
   SegmentOwner* owner = nullptr;
   CacheSlot file_slot;
   CacheSlot index_slot;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <string>
 
@@ -15,13 +16,19 @@ class SegmentWriter {
  public:
   // `first` is the first of the segments that it is to replace. Does no I/O.
   SegmentWriter(io::Disk& disk, std::string folder, const SegmentSummary& first);
+  ~SegmentWriter();
 
   // Offsets rise, and may have gaps. The first batch may begin below the base, if it holds that offset.
   Result<> add(records::BatchView batch);
+  // The offsets up to `to` stay damaged: a few zeros stand for them.
+  void add_damage(Offset to);
   // Makes the file, its indexes and their names durable.
   Result<> finish();
 
   const Segment& segment() const { return segment_; }
+  Offset reached() const { return reached_; }
+  // Any thread. The files are removed when the writer is destroyed.
+  void abandon() { abandoned_ = true; }
 
  private:
   Result<> flush();
@@ -29,6 +36,8 @@ class SegmentWriter {
   io::Disk& disk_;
   std::string folder_;
   Segment segment_;
+  Offset reached_;
+  std::atomic<bool> abandoned_ = false;
   std::shared_ptr<io::File> file_;
   Bytes buffer_;
   uint64_t written_out_ = 0;

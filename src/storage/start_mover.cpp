@@ -23,12 +23,18 @@ void StartMover::prepare() {
   ProducerRewind rewind(contents_, newest(), wanted_);
   if (!rewind.needs_reading()) return finish_preparing(wanted_, rewind.run(disk_));
   preparing_ = true;
-  pool_.run([rewind = std::move(rewind), &disk = disk_]() mutable { return rewind.run(disk); },
-            [this, start = wanted_](Result<ProducerSnapshot> producers) {
-              preparing_ = false;
-              finish_preparing(start, std::move(producers));
-              return Result<>();
-            });
+  pool_.run(
+      [rewind = std::move(rewind), &disk = disk_]() mutable { return rewind.run(disk); },
+      [this, start = wanted_, replacements = contents_.replacements](Result<ProducerSnapshot> producers) {
+        preparing_ = false;
+        // It may have read a file that was not the one that it knew.
+        if (replacements != contents_.replacements) {
+          prepare();
+        } else {
+          finish_preparing(start, std::move(producers));
+        }
+        return Result<>();
+      });
 }
 
 void StartMover::finish_preparing(Offset start, Result<ProducerSnapshot> producers) {

@@ -18,4 +18,10 @@ struct Survey {
 Result<Survey> survey(io::Disk& disk, SegmentSource& source, Offset from = Offset(0),
                       uint64_t max_bytes = UINT64_MAX);
 
+// How far the damage at `damaged` reaches. Leaves `scanner`, which reads `source`, at its end.
+Hole measure_damage(BatchScanner& scanner, const SegmentSource& source, Place damaged);
+
+// Whether all of a hole can be read after all: the disk's error has passed, or the file was put back.
+bool has_healed(io::Disk& disk, SegmentSource& source, const Hole& hole);
+
 }  // namespace millrace::storage

@@ -33,7 +33,8 @@ class Workshop {
   virtual std::shared_ptr<SegmentWriter> begin_replacement(const Segment& first) = 0;
   // Durably puts a finished file in place of the segments from its base to its end, which must be the end of
   // one of them, not the active one. So their last batch must be kept, if only emptied. Errc::not_found if
-  // retention took one of them meanwhile; after any error they stand as they were, unless the log has stopped.
+  // retention took one of them meanwhile; after any error they stand as they were, unless the log has
+  // stopped.
   virtual io::Future<Result<>> replace(const SegmentWriter& finished) = 0;
   virtual io::Future<Result<>> delete_before(Offset start) = 0;
 

@@ -11,8 +11,9 @@ constexpr uint64_t kAlignment = 2 << 20;
 
 }  // namespace
 
-WriteBehind::WriteBehind(const LogContents& contents, io::Instant now)
+WriteBehind::WriteBehind(const LogContents& contents, io::Instant now, const LoopStorage* storage)
     : contents_(contents),
+      storage_(storage),
       recent_from_(contents.end_position()),
       next_recent_from_(recent_from_),
       aged_at_(now),
@@ -35,8 +36,14 @@ bool WriteBehind::preallocation_due() const {
   const uint64_t ahead = preallocation_size();
   if (ahead < kMinPreallocation || !active.writable || contents_.closed) return false;
   const uint64_t reserved = preallocated_base_ == active.base ? preallocated_size_ : 0;
-  const auto limit = static_cast<uint64_t>(contents_.config.segment_bytes);
-  return std::max<uint64_t>(reserved, active.size) < limit && active.size + ahead / 2 > reserved;
+  const auto limit = static_cast<uint64_t>(contents_.config.roll_size());
+  return std::max<uint64_t>(reserved, active.size) < limit && active.size + ahead / 2 > reserved &&
+         (storage_ == nullptr || !storage_->may_preallocate || storage_->may_preallocate(contents_.folder));
+}
+
+bool WriteBehind::take_back_reserve() {
+  const Segment& active = contents_.active();
+  return std::exchange(preallocated_base_, Offset()) == active.base && preallocated_size_ > active.size;
 }
 
 uint64_t WriteBehind::write_out_target() const {
@@ -64,7 +71,7 @@ void WriteBehind::plan(DiskJob& job) {
         std::max<uint64_t>(active.size, preallocated_base_ == active.base ? preallocated_size_ : 0);
     preallocated_base_ = active.base;
     preallocated_size_ =
-        std::min(active.size + preallocation_size(), static_cast<uint64_t>(contents_.config.segment_bytes));
+        std::min(active.size + preallocation_size(), static_cast<uint64_t>(contents_.config.roll_size()));
     job.preallocation = {active.base, active.file, from, preallocated_size_ - from};
   }
   if (write_out_due()) {

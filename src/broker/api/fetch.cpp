@@ -32,7 +32,8 @@ replication::Fetching fetching_of(const Request& request, const FetchRequest& me
             metadata::BrokerEpoch(message.replica_state.replica_epoch)};
   }
   return {.from_any_replica = request.version >= kFirstVersionWithFollowerReads,
-          .rack = config.rack_aware_reads ? message.rack_id : ""};
+          .rack = config.rack_aware_reads ? message.rack_id : "",
+          .read_committed = message.isolation_level == kReadCommitted};
 }
 
 Result<FetchPlan::Item> item_for(Request& request, const FetchRequest& message,
@@ -88,12 +89,17 @@ FetchResponse::Partition reply_for(int32_t index, FetchOutcome outcome, bool rea
     reply.error_code = protocol::to_error_code(*outcome.error);
     return reply;
   }
-  reply.high_watermark = reply.last_stable_offset = outcome.high_watermark.value;
+  reply.high_watermark = outcome.high_watermark.value;
+  reply.last_stable_offset = outcome.stable_offset.value;
   reply.log_start_offset = outcome.log_start_offset.value;
   if (outcome.diverged)
     reply.diverging_epoch = {outcome.diverged->epoch.value, outcome.diverged->end_offset.value};
   reply.preferred_read_replica = outcome.preferred_replica.value;
-  if (read_committed) reply.aborted_transactions.emplace();
+  if (read_committed) {
+    auto& aborted = reply.aborted_transactions.emplace();
+    for (const storage::AbortedTransaction& each : outcome.aborted)
+      aborted.push_back({each.producer.value, each.first_offset.value});
+  }
   std::visit([&](auto& batches) { reply.records = std::move(batches); }, outcome.batches);
   return reply;
 }
@@ -131,8 +137,10 @@ FetchResponse respond(const Request& request, const FetchRequest& message, Fetch
         reply_for(entry->wanted.partition, std::move(outcome), message.isolation_level == kReadCommitted);
     if (error) hint_at_leader(request, {entry->topic_id, entry->wanted.partition}, *error, reply, response);
     const bool moved = reply.high_watermark != entry->told_high_watermark ||
+                       reply.last_stable_offset != entry->told_stable_offset ||
                        reply.log_start_offset != entry->told_log_start_offset;
     entry->told_high_watermark = reply.high_watermark;
+    entry->told_stable_offset = reply.last_stable_offset;
     entry->told_log_start_offset = reply.log_start_offset;
     if (!incremental || has_data || urgent || moved) topics.add(*entry, std::move(reply));
     if (has_data) session.move_to_back(entry);

@@ -23,6 +23,7 @@ class FetchSession {
     protocol::FetchRequest::Partition wanted;
     int64_t told_high_watermark = -1;
     int64_t told_log_start_offset = -1;
+    int64_t told_stable_offset = -1;
   };
   using Entries = std::list<Entry>;
 

@@ -25,6 +25,8 @@ constexpr int64_t kEarliestLocal = -4;
 constexpr int64_t kLatestTiered = -5;
 constexpr int64_t kEarliestPendingUpload = -6;
 
+constexpr int8_t kCommittedOnly = 1;
+
 int64_t lowest_timestamp_in(int16_t version) {
   if (version >= 11) return kEarliestPendingUpload;
   if (version >= 9) return kLatestTiered;
@@ -38,28 +40,29 @@ struct FindOffset {
   PartitionId partition;
   LeaderEpoch current_epoch;
   int64_t timestamp;
+  bool read_committed;
 
   io::Future<Answer> start(replication::Replicas& replicas) const {
     const auto found = replicas.find(partition, current_epoch);
     if (!found) return io::ready<Answer>(fail(found.error()));
     storage::Log& log = (*found)->log();
-    const Offset high_watermark = (*found)->high_watermark();
+    const Offset limit = read_committed ? (*found)->stable_offset() : (*found)->high_watermark();
     const Result<> current = (*found)->check_high_watermark_is_current();
     if (!current && timestamp != kEarliest && timestamp != kEarliestLocal)
       return io::ready<Answer>(fail(current.error()));
     switch (timestamp) {
       case kLatest:
-        return io::ready<Answer>(TimedOffset{high_watermark, -1, (*found)->leader_epoch()});
+        return io::ready<Answer>(TimedOffset{limit, -1, (*found)->leader_epoch()});
       case kEarliest:
       case kEarliestLocal:
         return io::ready<Answer>(TimedOffset{log.start_offset(), -1, log.epoch_of(log.start_offset())});
       case kMaxTimestamp:
-        return log.offset_of_max_timestamp(high_watermark);
+        return log.offset_of_max_timestamp(limit);
       case kLatestTiered:
       case kEarliestPendingUpload:
         return io::ready<Answer>(std::nullopt);
       default:
-        return log.offset_for_time(timestamp, high_watermark);
+        return log.offset_for_time(timestamp, limit);
     }
   }
 };
@@ -88,7 +91,8 @@ io::Task<ListOffsetsResponse> handle_list_offsets(Request& request, ListOffsetsR
       } else if (!partition) {
         reply.error_code = to_error_code(partition.error().code);
       } else {
-        questions.push_back({*partition, LeaderEpoch(asked.current_leader_epoch), asked.timestamp});
+        questions.push_back({*partition, LeaderEpoch(asked.current_leader_epoch), asked.timestamp,
+                             message.isolation_level == kCommittedOnly});
         replies.push_back(&reply);
       }
     }

@@ -56,6 +56,27 @@ TEST_F(Read, ColdDataIsLeftToThePool) {
   EXPECT_EQ(read_all().value(), appended);
 }
 
+TEST_F(Read, WhatOneReaderHasCheckedIsTrustedWhileItStaysCached) {
+  ASSERT_TRUE(open());
+  append_many(600);
+  close();
+  ASSERT_TRUE(open());
+  const auto needs_no_check = [&](int from, int to) {
+    return log->try_read({Offset(from), Offset(to), SIZE_MAX}).value().has_value();
+  };
+  EXPECT_FALSE(needs_no_check(0, 200));
+  ASSERT_TRUE(read({Offset(0), Offset(200), SIZE_MAX}));
+  ASSERT_TRUE(read({Offset(200), Offset(400), SIZE_MAX}));
+  EXPECT_TRUE(needs_no_check(0, 400));
+  EXPECT_TRUE(needs_no_check(150, 250));
+  EXPECT_FALSE(needs_no_check(399, 401));
+
+  disk().flip_bit(path(0), 200 * make_batch().size() + 100);
+  EXPECT_FALSE(needs_no_check(0, 400));
+  EXPECT_EQ(read({Offset(0), Offset(400), SIZE_MAX})->next_offset, Offset(200));
+  EXPECT_EQ(error_of(read({Offset(200), Offset(400), SIZE_MAX, true})), Errc::corrupt_file);
+}
+
 TEST_F(Read, ARangeOutlivesItsSegment) {
   config.retention_bytes = 0;
   ASSERT_TRUE(open());

@@ -35,16 +35,23 @@ TEST(TornTail, IsCutWhereverItEnds) {
   }
 }
 
-TEST_F(Recovery, AShortOrMissingSegmentBeforeTheRecoveryPointIsAnError) {
+TEST_F(Recovery, AShortOrMissingSegmentBeforeTheRecoveryPointIsDamageAndNothingIsCut) {
   ASSERT_TRUE(open());
   append_many(10);
   pass(32);
   kill();
-  ASSERT_TRUE(file(path(0))->truncate(500));
-  EXPECT_TRUE(open().error().message.starts_with(path(0) + " is damaged at position 500"));
-  EXPECT_EQ(contents(path(0)).size(), 500);
+  const size_t size = make_batch().size();
+  ASSERT_TRUE(file(path(0))->truncate(3 * size + 20));
+  EXPECT_EQ(error_of(closed_end_offset(disk(), folder)), Errc::corrupt_file);
+  ASSERT_TRUE(open());
+  EXPECT_EQ(log->damage(), (std::vector<Damage>{{Offset(3), Offset(10)}}));
+  EXPECT_EQ(append()->base_offset, Offset(10));
+  EXPECT_EQ(contents(path(0)).size(), 3 * size + 20);
+  kill();
   ASSERT_TRUE(disk().remove(path(0)));
-  EXPECT_TRUE(open().error().message.starts_with(path(0) + " is missing"));
+  ASSERT_TRUE(open());
+  EXPECT_EQ(log->damage(), (std::vector<Damage>{{Offset(0), Offset(10)}}));
+  EXPECT_EQ(read({Offset(10), Offset(11), 0, true})->next_offset, Offset(11));
 }
 
 TEST(Damage, BeforeTheRecoveryPointIsNamedByEveryReadAndNeverCut) {

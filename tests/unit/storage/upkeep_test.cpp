@@ -105,6 +105,35 @@ TEST(FileCache, ADirtyFileIsSyncedBeforeItCloses) {
   EXPECT_EQ(rig.log->synced_offset(), Offset(0));
 }
 
+TEST(FileCache, AWriterWaitsWhileOthersAwaitTheirSync) {
+  Rig rig(1, {.open_files = 1});
+  std::vector<std::unique_ptr<Log>> written;
+  for (const std::string folder : {"/data/events-0", "/data/events-1"}) {
+    rig.folder = folder;
+    ASSERT_TRUE(rig.open());
+    EXPECT_FALSE(rig.log->wait_for_descriptor());
+    rig.append_many(1);
+    written.push_back(std::move(rig.log));
+  }
+  rig.folder = "/data/events-2";
+  ASSERT_TRUE(rig.open());
+  auto turn = rig.log->wait_for_descriptor();
+  ASSERT_TRUE(turn);
+  EXPECT_EQ(written[0]->synced_offset(), Offset(0));
+  rig.world.wait(std::move(*turn));
+  EXPECT_EQ(written[0]->synced_offset(), Offset(1));
+}
+
+TEST_F(Upkeep, WantOfADescriptorOnlyDelaysASync) {
+  ASSERT_TRUE(open());
+  append_many(1);
+  fail_once(Operation::sync_folder, Errc::no_descriptors);
+  ASSERT_TRUE(world.wait(log->sync()));
+  lose_power();
+  ASSERT_TRUE(open());
+  EXPECT_EQ(read_all().value(), appended);
+}
+
 TEST(FileCache, OlderIndexesLeaveMemoryPastTheLimit) {
   Segment older(Offset(0), 0);
   Segment newer(Offset(0), 0);

@@ -1,0 +1,242 @@
+#include <random>
+#include <set>
+
+#include "fixture.h"
+#include "records/control.h"
+
+namespace millrace::storage {
+namespace {
+
+constexpr int kRecords = 3;
+constexpr int kBatchesInSegment = 40;
+constexpr int kBatches = 100;
+
+size_t batch_size() { return make_batch({.records = kRecords}).size(); }
+Damage batches(int64_t from, int64_t to, bool given_up = false) {
+  return {Offset(from * kRecords), Offset(to * kRecords), given_up};
+}
+
+// The rig's log, and another replica of it on the same disk.
+struct Pair : Rig {
+  explicit Pair(uint64_t seed = 1) : Rig(seed) {
+    config.segment_bytes = static_cast<int32_t>(kBatchesInSegment * batch_size());
+    MILLRACE_CHECK(open().has_value());
+    append_many(kBatches / 2, {.records = kRecords});
+    epoch = LeaderEpoch(2);
+    append_many(kBatches / 2, {.records = kRecords});
+    open_peer();
+    MILLRACE_CHECK(peer->append_replicated(SharedBytes::copy_of(appended)).has_value());
+    MILLRACE_CHECK(world.wait(peer->close()).has_value());
+    close();
+    restart();
+  }
+
+  ~Pair() { peer.reset(); }
+
+  void open_peer() {
+    peer = std::make_unique<Log>(storage, open_log(disk(), world, {peer_folder, kTopic, config}).value(),
+                                 config);
+  }
+
+  void restart(bool power_lost = false) {
+    peer.reset();
+    power_lost ? lose_power() : kill();
+    open_peer();
+    MILLRACE_CHECK(open().has_value());
+  }
+
+  void damage(const std::string& in, size_t batch, size_t byte, int bit = 0) {
+    const auto base = static_cast<int64_t>(batch / kBatchesInSegment * kBatchesInSegment * kRecords);
+    disk().flip_bit(segment_path(in, Offset(base), kLogSuffix),
+                    batch % kBatchesInSegment * batch_size() + byte, bit);
+  }
+
+  std::vector<Damage> scrub(Log& which) {
+    for (Offset from(0); from < which.end_offset();) from = world.wait(which.scrub(from, 3000)).value().next;
+    return which.damage();
+  }
+
+  static io::Task<Copy> copy_from(Log& donor, CopyRequest request) {
+    co_return (co_await donor.copy(request)).value_or(Copy{SharedBytes(), request.to, true});
+  }
+
+  CopySource from(Log& donor) {
+    return [this, &donor](CopyRequest request) {
+      io::Promise<Copy> promise;
+      auto future = promise.future();
+      scope.spawn(copy_from(donor, request), std::move(promise));
+      return future;
+    };
+  }
+
+  static io::Future<Copy> nobody(CopyRequest request) {
+    return io::ready(Copy{SharedBytes(), request.to, true});
+  }
+
+  bool readable(int64_t batch) {
+    return read({Offset(batch * kRecords), log->end_offset(), 0, true}).has_value();
+  }
+
+  const std::string peer_folder = "/data/peer-0";
+  std::unique_ptr<Log> peer;
+  io::Scope scope;
+};
+
+class Mend : public testing::Test, public Pair {};
+
+TEST(Scrub, FindsAFlipInEveryByteOfAHeaderAndBlamesOnlyThatBatch) {
+  // First of the log, plain, indexed, last of a segment, first of the next, first of an epoch, last of all.
+  const std::array<int, 7> victims{0, 5, static_cast<int>(4096 / batch_size()) + 1, 39, 40, 50, 99};
+  for (size_t byte = 0; byte <= records::kBatchHeaderSize; ++byte) {
+    Pair rig;
+    const int batch = victims[byte % victims.size()];
+    rig.damage(rig.folder, batch, byte, static_cast<int>(byte % 8));
+    EXPECT_EQ(rig.scrub(*rig.log), std::vector{batches(batch, batch + 1)}) << "byte " << byte;
+  }
+  for (const int batch : victims) {
+    Pair rig;
+    rig.damage(rig.folder, batch, records::field::kBaseOffset + 7, 3);
+    EXPECT_FALSE(rig.readable(batch)) << batch;
+    EXPECT_EQ(rig.log->damage(), std::vector{batches(batch, batch + 1)});
+  }
+}
+
+TEST_F(Mend, AReadGetsPastDamageThatNobodyHasFoundYet) {
+  damage(folder, 4, records::field::kLength + 3);
+  EXPECT_TRUE(readable(5));
+  EXPECT_EQ(log->damage(), std::vector{batches(4, 5)});
+  EXPECT_EQ(read({Offset(0), log->end_offset(), SIZE_MAX})->next_offset, batches(4, 5).from);
+  EXPECT_FALSE(readable(4));
+}
+
+TEST(Rule32, ReplicasDamagedInDifferentPlacesBothEndWhole) {
+  for (uint64_t seed = 1; seed <= 8; ++seed) {
+    Pair rig(seed);
+    std::mt19937_64 random(seed);
+    std::set<size_t> victims;
+    while (victims.size() < 12) victims.insert(random() % kBatches);
+    for (const size_t batch : victims)
+      rig.damage(random() % 2 == 0 ? rig.folder : rig.peer_folder, batch, random() % batch_size());
+    rig.scrub(*rig.log);
+    rig.scrub(*rig.peer);
+    ASSERT_TRUE(rig.world.wait(rig.log->mend(rig.from(*rig.peer))));
+    ASSERT_TRUE(rig.world.wait(rig.peer->mend(rig.from(*rig.log))));
+    rig.restart(true);
+    EXPECT_TRUE(rig.scrub(*rig.log).empty() && rig.scrub(*rig.peer).empty()) << "seed " << seed;
+    EXPECT_EQ(rig.read_all().value(), rig.appended);
+  }
+}
+
+TEST_F(Mend, AMissingSegmentComesBackButForTheBatchThatNobodyHas) {
+  ASSERT_TRUE(disk().remove(path(int64_t{kBatchesInSegment} * kRecords)));
+  damage(peer_folder, 60, 100);
+  restart();
+  ASSERT_TRUE(world.wait(log->mend(from(*peer))));
+  EXPECT_EQ(log->damage(), std::vector{batches(60, 61)});
+  restart(true);
+  EXPECT_EQ(scrub(*log), std::vector{batches(60, 61)});
+  EXPECT_TRUE(readable(59) && readable(61));
+}
+
+TEST_F(Mend, WithoutACopyNothingIsWritten) {
+  damage(folder, 7, 100);
+  scrub(*log);
+  counts.clear();
+  ASSERT_TRUE(world.wait(log->mend(nobody)));
+  EXPECT_EQ(counts[Operation::write], 0);
+  EXPECT_EQ(log->damage(), std::vector{batches(7, 8)});
+}
+
+TEST_F(Mend, OffsetsThatWereGivenUpStayAnErrorUntilACopyTurnsUp) {
+  damage(folder, 7, 100);
+  scrub(*log);
+  ASSERT_TRUE(world.wait(log->mend(nobody, Offset(0))));
+  restart(true);
+  EXPECT_EQ(log->damage(), std::vector{batches(7, 8, true)});
+  EXPECT_EQ(contents(folder + "/set-aside/" + disk().names_in(folder + "/set-aside").at(0)).size(),
+            batch_size());
+  EXPECT_FALSE(readable(7));
+  const Bytes lost = bytes_of(read({batches(7, 8).from, log->end_offset(), SIZE_MAX, true, true})->batches);
+  EXPECT_TRUE(records::is_lost(records::BatchView(lost)));
+  ASSERT_TRUE(world.wait(log->mend(from(*peer))));
+  EXPECT_EQ(read_all().value(), appended);
+}
+
+TEST_F(Mend, ACopyOfAnotherEpochOrWithAFlipIsRefused) {
+  EXPECT_TRUE(world.wait(peer->copy({Offset(0), Offset(3), LeaderEpoch(2)}))->missing);
+  damage(folder, 0, 100);
+  scrub(*log);
+  const SharedBytes flipped = SharedBytes::copy_of(ByteView(appended).first(batch_size()));
+  flipped.data()[80] ^= 1;
+  ASSERT_TRUE(world.wait(log->mend([&](CopyRequest asked) { return io::ready(Copy{flipped, asked.to}); })));
+  EXPECT_EQ(log->damage(), std::vector{batches(0, 1)});
+}
+
+TEST_F(Mend, AReadErrorThatPassesHealsWithoutACopy) {
+  fault = [&](Operation operation, const std::string& name) {
+    return operation == Operation::read && name == path(0) ? std::optional(Errc::io_failure) : std::nullopt;
+  };
+  EXPECT_EQ(scrub(*log), std::vector{batches(0, kBatchesInSegment)});
+  fault = nullptr;
+  ASSERT_TRUE(world.wait(log->mend(nobody)));
+  EXPECT_EQ(read_all().value(), appended);
+}
+
+TEST_F(Mend, ACutKeepsDamageBelowItAndDropsDamageAboveIt) {
+  for (const size_t batch : {84, 85, 90}) damage(folder, batch, 100);
+  scrub(*log);
+  ASSERT_TRUE(world.wait(log->truncate(batches(85, 86).from)));
+  EXPECT_EQ(log->end_offset(), batches(85, 86).from);
+  EXPECT_EQ(log->damage(), std::vector{batches(84, 85)});
+  ASSERT_TRUE(world.wait(log->mend(from(*peer))));
+  EXPECT_EQ(read_all().value(), to_bytes(ByteView(appended).first(85 * batch_size())));
+}
+
+TEST(Rule31, APowerLossAtAnyStepOfAMendLeavesTheOldFileOrTheNew) {
+  for (int steps = 0, met = 1; met > 0; ++steps) {
+    Pair rig(steps + 1);
+    rig.damage(rig.folder, 99, 100);
+    rig.scrub(*rig.log);
+    int left = steps;
+    met = 0;
+    rig.fault = [&](Operation operation, const std::string&) -> std::optional<Errc> {
+      if (operation == Operation::read || left-- > 0) return std::nullopt;
+      ++met;
+      return Errc::io_failure;
+    };
+    std::ignore = rig.world.wait(rig.log->mend(rig.from(*rig.peer)));
+    rig.world.settle();
+    rig.fault = nullptr;
+    rig.restart(true);
+    const std::vector<Damage> damage = rig.scrub(*rig.log);
+    ASSERT_TRUE(damage.empty() || (met > 0 && damage == std::vector{batches(99, 100)})) << "step " << steps;
+    ASSERT_TRUE(rig.world.wait(rig.log->mend(rig.from(*rig.peer))));
+    ASSERT_EQ(rig.read_all().value(), rig.appended) << "step " << steps;
+  }
+}
+
+using Gaps = LogTest;
+
+TEST_F(Gaps, AFollowerKeepsThemThroughAPowerLossOnceItHasSynced) {
+  ASSERT_TRUE(open());
+  const SharedBytes sent = as_sent({make_batch(), make_batch()}, Offset(10), epoch);
+  EXPECT_EQ(error_of(log->append_replicated(sent, Offset(9))), Errc::corrupt_batch);
+  ASSERT_TRUE(log->append_replicated(sent, Offset(10)));
+  EXPECT_TRUE(log->has_unsaved_gap());
+  ASSERT_TRUE(world.wait(log->sync()));
+  EXPECT_FALSE(log->has_unsaved_gap());
+  lose_power();
+  ASSERT_TRUE(open());
+  EXPECT_EQ(read_all().value(), to_bytes(sent.view()));
+
+  // The remedy for a damaged checkpoint, and a crash right after it.
+  kill();
+  ASSERT_TRUE(disk().remove(checkpoint_path(folder)));
+  for (int start = 0; start < 2; ++start, lose_power()) {
+    ASSERT_TRUE(open());
+    EXPECT_EQ(read_all().value(), to_bytes(sent.view()));
+  }
+}
+
+}  // namespace
+}  // namespace millrace::storage
