@@ -104,7 +104,7 @@ Bytes encode_checkpoint(const LogContents& contents, const LogStart& start, cons
 }
 
 Result<> read_checkpoint(io::Disk& disk, const std::string& path, LogContents& contents) {
-  constexpr std::string_view kRemedy = "remove it to recover the log from its segments alone";
+  constexpr std::string_view kRemedy = "stop the broker and run `millrace log repair` on its folder";
   const auto sealed = io::read_sealed_file(disk, path, kKind, kVersion);
   if (!sealed && sealed.error().code == Errc::corrupt_file) {
     return fail(Errc::corrupt_file, "{}; {}", sealed.error().message, kRemedy);
