@@ -1,5 +1,6 @@
 #include "broker/shard.h"
 
+#include "broker/transactions/transactions.h"
 #include "controller/controller.h"
 #include "coordinators/groups/service.h"
 #include "replication/topic_settings.h"
@@ -10,7 +11,8 @@ Shard::Shard(Node& node, size_t index, size_t max_open_files)
     : node_(node),
       index_(index),
       replicas_(node.runtime, node.config, *node.controller, index, max_open_files),
-      groups_(std::make_unique<coordinators::GroupService>(node.runtime, node.config)) {}
+      groups_(std::make_unique<coordinators::GroupService>(node.runtime, node.config)),
+      transactions_(std::make_unique<Transactions>(*this)) {}
 
 Shard::~Shard() = default;
 
@@ -20,9 +22,25 @@ void Shard::publish(metadata::ImagePtr image) {
   groups_->on_image(image_);
   for (const metadata::TopicChange& change : metadata::changed_topics(*before, *image_)) {
     if (change.before) rules_.erase(change.before->id);
-    if ((change.after ? change.after : change.before)->name == metadata::kOffsetsTopic)
-      update_coordinators(change);
+    const std::string& name = (change.after ? change.after : change.before)->name;
+    if (name == metadata::kOffsetsTopic) update_coordinators(*groups_, change);
+    if (name == metadata::kTransactionsTopic) update_coordinators(transactions_->service, change);
   }
+  for (const PartitionId& id : replicas_.opened_late()) start_late_coordinator(id);
+}
+
+void Shard::start_late_coordinator(const PartitionId& id) {
+  const metadata::Topic* topic = image_->find_topic(id.topic);
+  if (topic == nullptr || !replicas_.find(id) || coordinator_of(id) != nullptr) return;
+  if (topic->name == metadata::kOffsetsTopic) groups_->on_leading(replicas_.share(id));
+  if (topic->name == metadata::kTransactionsTopic) transactions_->service.on_leading(replicas_.share(id));
+}
+
+coordinators::Shard* Shard::coordinator_of(const PartitionId& id) {
+  const metadata::Topic* topic = image_->find_topic(id.topic);
+  if (topic == nullptr || !transactions_) return nullptr;
+  if (topic->name == metadata::kOffsetsTopic) return groups_->find(id.index);
+  return topic->name == metadata::kTransactionsTopic ? transactions_->service.find(id.index) : nullptr;
 }
 
 // The epoch in which this broker leads the partition, if it does.
@@ -31,15 +49,16 @@ LeaderEpoch Shard::led_in(const metadata::TopicPtr& topic, int32_t index) const 
   return state != nullptr && state->leader == node_.config.node_id ? state->leader_epoch : LeaderEpoch();
 }
 
-void Shard::update_coordinators(const metadata::TopicChange& offsets_topic) {
-  const metadata::Topic& topic = offsets_topic.after ? *offsets_topic.after : *offsets_topic.before;
+template <typename Service>
+void Shard::update_coordinators(Service& service, const metadata::TopicChange& change) {
+  const metadata::Topic& topic = change.after ? *change.after : *change.before;
   for (int32_t index = 0; topic.find_partition(index) != nullptr; ++index) {
-    const LeaderEpoch was = led_in(offsets_topic.before, index);
-    const LeaderEpoch is = led_in(offsets_topic.after, index);
+    const LeaderEpoch was = led_in(change.before, index);
+    const LeaderEpoch is = led_in(change.after, index);
     if (was == is || &node_.owner_of({topic.id, index}) != this) continue;
-    if (was.valid()) groups_->on_resigned(index);
+    if (was.valid()) service.on_resigned(index);
     if (!is.valid()) continue;
-    if (auto partition = replicas_.share({topic.id, index})) groups_->on_leading(std::move(partition));
+    if (auto partition = replicas_.share({topic.id, index})) service.on_leading(std::move(partition));
   }
 }
 
@@ -52,6 +71,7 @@ const records::ValidationRules& Shard::rules_of(const metadata::Topic& topic) {
 }
 
 io::Task<bool> Shard::close() {
+  transactions_.reset();
   groups_.reset();
   return replicas_.close();
 }

@@ -17,11 +17,13 @@ class Controller;
 
 namespace millrace::coordinators {
 class GroupService;
-}
+class Shard;
+}  // namespace millrace::coordinators
 
 namespace millrace::broker {
 
 class Shard;
+struct Transactions;
 
 // What all loops of a broker share. Fixed before the first connection is accepted.
 struct Node {
@@ -50,6 +52,9 @@ class Shard {
   Node& node() const { return node_; }
   replication::Replicas& replicas() { return replicas_; }
   coordinators::GroupService& groups() { return *groups_; }
+  Transactions& transactions() { return *transactions_; }
+  // The state that is kept in a partition that this loop leads. Null for any other, and after close().
+  coordinators::Shard* coordinator_of(const PartitionId& id);
 
   // The newest image whose partitions are all open. Copy the pointer to use it across a co_await.
   const metadata::ImagePtr& image() const { return image_; }
@@ -63,7 +68,9 @@ class Shard {
 
  private:
   LeaderEpoch led_in(const metadata::TopicPtr& topic, int32_t index) const;
-  void update_coordinators(const metadata::TopicChange& offsets_topic);
+  void start_late_coordinator(const PartitionId& id);
+  template <typename Service>
+  void update_coordinators(Service& service, const metadata::TopicChange& change);
 
   Node& node_;
   const size_t index_;
@@ -71,6 +78,7 @@ class Shard {
   std::unordered_map<TopicId, records::ValidationRules> rules_;
   replication::Replicas replicas_;
   std::unique_ptr<coordinators::GroupService> groups_;
+  std::unique_ptr<Transactions> transactions_;
 };
 
 }  // namespace millrace::broker

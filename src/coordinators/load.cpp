@@ -8,12 +8,20 @@ namespace {
 
 Result<> replay_batch(records::BatchView batch, StateMachine& machine) {
   if (!batch.crc_ok()) return fail(Errc::corrupt_file, "its checksum is wrong");
-  if (batch.is_transactional() || batch.is_control()) {
-    return fail(Errc::unsupported, "it belongs to a transaction");
+  if (batch.record_count() == 0) return {};
+  if (batch.is_control()) {
+    const std::optional<records::Marker> marker = records::read_marker(batch);
+    if (!marker) return fail(Errc::unsupported, "it is a control batch of an unknown kind");
+    machine.end_transaction(marker->producer, marker->commits);
+    return {};
   }
   Result<> replayed;
   MILLRACE_TRY(records::for_each_record(batch, [&](const records::Record& record) {
-    if (replayed) replayed = machine.replay(record.key.value_or(ByteView()), record.value);
+    if (!replayed) return;
+    const ByteView key = record.key.value_or(ByteView());
+    replayed = batch.is_transactional()
+                   ? machine.replay_in_transaction(batch.producer_id(), key, record.value)
+                   : machine.replay(key, record.value);
   }));
   return replayed;
 }

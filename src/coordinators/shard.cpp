@@ -36,8 +36,20 @@ void Shard::enter(Operation operation) {
     return operation(std::unexpected(Refusal::overloaded));
   }
   Step step = begin_step();
-  operation(Access{*machine_, step});
-  finish_step(std::move(step));
+  std::optional<TransactionalWriter> writer;
+  operation(Access{*machine_, step, writer});
+  finish_step(std::move(step), writer);
+}
+
+void Shard::end_transaction(const MarkerOrder& order, Reply<Result<>> reply) {
+  enter([this, order, reply = std::move(reply)](Outcome<Access> access) mutable {
+    if (!access) return reply.refuse(access.error());
+    Flush& queued = flushes_.emplace_back();
+    queued.marker = order;
+    queued.marker_reply = std::move(reply);
+    unwritten_bytes_ += queued.batch.size();
+    ++queued_markers_[order.marker.producer];
+  });
 }
 
 void Shard::refuse_overdue() {
@@ -70,29 +82,37 @@ Step Shard::begin_step() const {
   return {clock_.now(), clock_.wall_ms(), batch_bytes - records::kBatchHeaderSize};
 }
 
-void Shard::finish_step(Step step) {
+void Shard::finish_step(Step step, const std::optional<TransactionalWriter>& writer) {
   for (const std::string& note : step.notes) log::info("{}", note);
   watch_deadline();
 
-  const bool idle = flushes_.empty();
-  for (const Write& write : step.writes) queue_write(write, step.wall_ms);
+  MILLRACE_CHECK(writer || step.in_transaction.empty());
+  for (const Write& write : step.writes) queue_write(write, step.wall_ms, std::nullopt);
+  queue_write(step.in_transaction, step.wall_ms, writer);
   if (flushes_.empty()) {
     for (io::Callback& answer : step.answers) answer();
     return;
   }
   unsent_answers_ += step.answers.size();
   for (io::Callback& answer : step.answers) flushes_.back().answers.push_back(std::move(answer));
-  if (idle) tasks_.spawn(flush());
+  if (!std::exchange(flushing_, true)) tasks_.spawn(flush());
 }
 
 // Writes that arrive while an append is under way share the next batch.
-void Shard::queue_write(const Write& write, int64_t timestamp) {
+void Shard::queue_write(const Write& write, int64_t timestamp,
+                        const std::optional<TransactionalWriter>& writer) {
   if (write.empty()) return;
   size_t size = 0;
   for (const Record& record : write) size += record.size();
-  if (flushes_.empty() || flushes_.back().sent ||
-      flushes_.back().batch.size() + size > log_->max_batch_bytes()) {
-    unwritten_bytes_ += flushes_.emplace_back().batch.size();
+  if (flushes_.empty() || flushes_.back().sent || flushes_.back().marker ||
+      flushes_.back().writer != writer || flushes_.back().batch.size() + size > log_->max_batch_bytes()) {
+    Flush& fresh = flushes_.emplace_back();
+    fresh.writer = writer;
+    if (writer) {
+      fresh.batch = records::BatchBuilder(
+          {.producer_id = writer->producer, .producer_epoch = writer->epoch, .transactional = true});
+    }
+    unwritten_bytes_ += fresh.batch.size();
   }
   records::BatchBuilder& batch = flushes_.back().batch;
   const size_t size_before = batch.size();
@@ -113,26 +133,62 @@ void Shard::watch_deadline() {
 }
 
 io::Task<> Shard::flush() {
-  for (; !flushes_.empty(); flushes_.pop_front()) {
-    Flush& oldest = flushes_.front();
-    oldest.sent = true;
-    const Result<> appended = co_await log_->append(oldest.batch.build());
-    if (!appended) {
+  while (!flushes_.empty()) {
+    const std::vector<Result<>> results = co_await append_oldest();
+    for (const Result<>& appended : results) {
+      if (appended || (flushes_.front().marker && came_too_late(appended.error()))) {
+        finish_oldest(appended);
+        continue;
+      }
       log::warn("Cannot write to {}, so its state will be loaded again: {}", name_, appended.error().message);
       discard_state();
       tasks_.spawn(load_and_serve(next_retry_delay()));
       co_return;
     }
-    retry_delay_ = {};
-    unwritten_bytes_ -= oldest.batch.size();
-    unsent_answers_ -= oldest.answers.size();
-    for (io::Callback& answer : oldest.answers) answer();
   }
+  flushing_ = false;
+}
+
+// Producers cannot share a batch, so neighbours that belong to transactions share a write instead.
+io::Task<std::vector<Result<>>> Shard::append_oldest() {
+  std::vector<TransactionalEntry> entries;
+  for (Flush& each : flushes_) {
+    if (!each.marker && !each.writer) break;
+    each.sent = true;
+    if (each.marker) {
+      entries.emplace_back(*each.marker);
+    } else {
+      entries.emplace_back(TransactionalBatch{each.batch.build(), *each.writer});
+    }
+  }
+  if (!entries.empty()) co_return co_await log_->append_transactional(std::move(entries));
+  flushes_.front().sent = true;
+  std::vector<Result<>> results;
+  results.push_back(co_await log_->append(flushes_.front().batch.build()));
+  co_return results;
+}
+
+void Shard::finish_oldest(const Result<>& appended) {
+  Flush oldest = std::move(flushes_.front());
+  flushes_.pop_front();
+  retry_delay_ = {};
+  unwritten_bytes_ -= oldest.batch.size();
+  unsent_answers_ -= oldest.answers.size();
+  if (oldest.marker) {
+    const records::Marker& marker = oldest.marker->marker;
+    if (--queued_markers_[marker.producer] == 0) queued_markers_.erase(marker.producer);
+    if (appended) machine_->end_transaction(marker.producer, marker.commits);
+    watch_deadline();
+    oldest.marker_reply.send(appended);
+  }
+  for (io::Callback& answer : oldest.answers) answer();
 }
 
 void Shard::discard_state() {
   deadline_timer_.cancel();
   flushes_.clear();
+  flushing_ = false;
+  queued_markers_.clear();
   unwritten_bytes_ = 0;
   unsent_answers_ = 0;
   machine_.reset();

@@ -2,7 +2,9 @@
 
 #include <functional>
 #include <list>
+#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -43,6 +45,24 @@ class Shard {
     });
   }
 
+  // As submit(), for work that may fill Step::in_transaction. Refusal::overloaded also says that a marker has
+  // come between, so that the writer must be vouched for again.
+  template <typename T, typename Work>
+  void submit_in_transaction(const TransactionalWriter& writer, Reply<T> reply, Work work) {
+    enter([this, writer, reply = std::move(reply), work = std::move(work)](Outcome<Access> access) mutable {
+      if (!access) return reply.refuse(access.error());
+      if (queued_markers_.contains(writer.producer) || !log_->admits(writer)) {
+        return reply.refuse(Refusal::overloaded);
+      }
+      access->writer = writer;
+      work(access->machine, access->step, std::move(reply));
+    });
+  }
+
+  // Appends the marker behind all that the machine has written, and tells the machine once it is durable.
+  // The answer is an error if the marker came too late.
+  void end_transaction(const MarkerOrder& order, Reply<Result<>> reply);
+
   // Calls `work` only if the state is loaded: for news that a machine also takes in when it starts.
   void notify(const std::function<void(StateMachine&, Step&)>& work);
 
@@ -50,6 +70,7 @@ class Shard {
   struct Access {
     StateMachine& machine;
     Step& step;
+    std::optional<TransactionalWriter>& writer;  // Whose records Step::in_transaction holds.
   };
   using Operation = std::move_only_function<void(Outcome<Access>)>;
 
@@ -58,21 +79,26 @@ class Shard {
     Operation operation;
   };
 
-  // A batch, and the answers that wait for it.
+  // A batch or a marker, and the answers that wait for it.
   struct Flush {
     records::BatchBuilder batch;
     std::vector<io::Callback> answers;
     bool sent = false;
+    std::optional<TransactionalWriter> writer;
+    std::optional<MarkerOrder> marker;
+    Reply<Result<>> marker_reply;
   };
 
   void enter(Operation operation);
   void refuse_overdue();
   io::Task<> load_and_serve(io::Duration delay);
   Step begin_step() const;
-  void finish_step(Step step);
-  void queue_write(const Write& write, int64_t timestamp);
+  void finish_step(Step step, const std::optional<TransactionalWriter>& writer = std::nullopt);
+  void queue_write(const Write& write, int64_t timestamp, const std::optional<TransactionalWriter>& writer);
   void watch_deadline();
   io::Task<> flush();
+  io::Task<std::vector<Result<>>> append_oldest();
+  void finish_oldest(const Result<>& appended);
   void discard_state();
   io::Duration next_retry_delay();
 
@@ -86,6 +112,8 @@ class Shard {
   io::Timer waiting_timer_;
 
   std::list<Flush> flushes_;  // One append at a time, so none can follow a failed one into the log.
+  bool flushing_ = false;
+  std::map<ProducerId, size_t> queued_markers_;
   size_t unwritten_bytes_ = 0;
   size_t unsent_answers_ = 0;
   io::Duration retry_delay_{};

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/ids.h"
 #include "base/result.h"
 #include "coordinators/reply.h"
 #include "io/clock.h"
@@ -38,6 +39,9 @@ struct Step {
   std::vector<io::Callback> answers{};  // Sent once these and all earlier writes are durable.
   std::vector<std::string> notes{};     // Lines for the broker's log.
 
+  // Only in a step of Shard::submit_in_transaction(): that producer's records, which follow `writes`.
+  Write in_transaction{};
+
   // Leaves `reply` closed.
   template <typename T>
   void answer(Reply<T>& reply, T response) {
@@ -54,7 +58,15 @@ class StateMachine {
 
   // Takes each record of the log in order, before start().
   virtual Result<> replay(ByteView key, std::optional<ByteView> value) = 0;
+  // The same for a record whose transaction is still open. Once compacted, a committed one comes to replay().
+  virtual Result<> replay_in_transaction(ProducerId, ByteView /*key*/, std::optional<ByteView> /*value*/) {
+    return fail(Errc::unsupported, "it belongs to a transaction");
+  }
   virtual void start(Step& step) = 0;
+
+  // Takes each marker: in its place during the replay, and afterwards once it is durable, so perhaps after
+  // plain writes that follow it in the log. The producer may have no records here.
+  virtual void end_transaction(ProducerId, bool /*commits*/) {}
 
   virtual std::optional<io::Instant> next_deadline() const = 0;
   // Handles every deadline up to `step.now`.

@@ -52,7 +52,9 @@ def put_field(member: Field) -> list[str]:
     present = put_value(member, f"*{value}")
     if member.struct and not member.is_array:
         present = [*when(nullable, ["w.write(int8_t{1});"]), *present]
-        null, empty = "w.write(int8_t{-1});", put_element(member, f"{member.struct.qualified_name}{{}}")
+        # In a tagged field the mark of a null is 0.
+        null = "w.write(int8_t{-1});" if member.tag is None else "w.write(int8_t{0});"
+        empty = put_element(member, f"{member.struct.qualified_name}{{}}")
     elif member.type_name == "string" and not member.is_array:
         null, empty = f"w.write_null_string({compact(member)});", put_element(member, "{}")
     else:
@@ -63,6 +65,8 @@ def put_field(member: Field) -> list[str]:
 
 def differs_from_default(member: Field) -> str:
     value = f"m.{member.name}"
+    if member.nullable and member.default and member.struct and not member.is_array:
+        return f"{value} != {member.struct.qualified_name}{{}}"
     if member.nullable:
         return f"(!{value} || !{value}->empty())" if member.default else f"{value}.has_value()"
     if member.is_array or member.type_name in SIZED:
@@ -102,7 +106,8 @@ def get_field(member: Field) -> list[str]:
     if not member.struct:
         return [f"r.read_{member.type_name}({target}, {compact(member)}{nullable});"]
     present = [f"{target} = {member.struct.qualified_name}{{}};", get_element(member, f"*{target}")]
-    return when(f"!({condition(member.nullable)}) || r.read<int8_t>() >= 0", present)
+    marked = "r.read<int8_t>() >= 0" if member.tag is None else "r.read_varint() > 0"
+    return [f"{target}.reset();", *when(f"!({condition(member.nullable)}) || {marked}", present)]
 
 
 def get_tagged(tagged: list[Field]) -> list[str]:

@@ -59,7 +59,7 @@ def parse_versions(line: Line, text: str | None) -> Versions:
 
 
 def allowed_defaults(member: Field) -> str:
-    if member.nullable and (member.is_array or not member.struct):
+    if member.nullable:
         return "empty"
     if not member.is_array and member.type_name in INTEGERS:
         return r"-?\d+|min|max"
@@ -77,8 +77,8 @@ def field_problem(member: Field, earlier: list[Field]) -> str | None:
         return None
     if any(other.tag is not None and other.tag >= member.tag for other in earlier):
         return "tags must rise within a struct"
-    if member.holds_records() or (member.struct and member.nullable and not member.is_array):
-        return "records and nullable structs cannot be tagged"
+    if member.holds_records():
+        return "records cannot be tagged"
     return None
 
 

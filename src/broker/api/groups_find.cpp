@@ -1,6 +1,7 @@
 // FindCoordinator.
 #include "broker/api/groups.h"
 #include "broker/api/groups_routing.h"
+#include "broker/transactions/routing.h"
 #include "controller/controller.h"
 #include "protocol/find_coordinator.h"
 
@@ -19,41 +20,41 @@ Coordinator none(ErrorCode error, std::string message) {
   return {.node_id = -1, .port = -1, .error_code = error, .error_message = std::move(message)};
 }
 
-Coordinator refuse_key_type(int8_t key_type, int16_t version) {
-  if (key_type == kShareKey)
-    return none(ErrorCode::unsupported_version, "Millrace does not serve share groups.");
-  if (key_type != kTransactionKey) {
-    return none(ErrorCode::invalid_request, fmt::format("There is no coordinator of type {}.", key_type));
+// Nothing if keys of this type can be located.
+io::Task<std::optional<Coordinator>> prepare_key_type(Request& request, int8_t key_type) {
+  if (key_type == kShareKey) {
+    co_return none(ErrorCode::unsupported_version, "Millrace does not serve share groups.");
   }
-  // librdkafka, which sends the older versions, retries every other code until it times out. The Java
-  // client shows the message for any code but that one.
-  return none(version < kFirstBatchedVersion ? ErrorCode::transactional_id_authorization_failed
-                                             : ErrorCode::unsupported_version,
-              "Millrace does not serve transactions. Remove transactional.id.");
+  if (key_type != kGroupKey && key_type != kTransactionKey) {
+    co_return none(ErrorCode::invalid_request, fmt::format("There is no coordinator of type {}.", key_type));
+  }
+  if (key_type == kTransactionKey && !serves_transactions(*request.shard.image())) {
+    co_return none(ErrorCode::coordinator_not_available,
+                   "Transactions are served once every broker of the cluster has been upgraded.");
+  }
+  const std::string_view topic =
+      key_type == kGroupKey ? metadata::kOffsetsTopic : metadata::kTransactionsTopic;
+  if (request.shard.image()->find_topic(topic) == nullptr) {
+    const Result<> created = co_await request.controller().ensure_internal_topic(topic);
+    if (!created) co_return none(ErrorCode::coordinator_not_available, created.error().message);
+  }
+  co_return std::nullopt;
 }
 
-Coordinator locate(const Request& request, const std::string& group_id) {
+Coordinator locate(const Request& request, int8_t key_type, const std::string& key) {
   const metadata::Image& image = *request.shard.image();
-  const PartitionId partition = partition_of_group(image, group_id);
-  const metadata::Topic* topic = image.find_topic(partition.topic);
-  const BrokerId leader = topic != nullptr ? topic->find_partition(partition.index)->leader : BrokerId();
+  const BrokerId leader = leader_of(
+      image, key_type == kGroupKey ? partition_of_group(image, key) : home_of_transaction(image, key));
   const auto address = image.is_live(leader) ? request.address_of(*image.find_broker(leader)) : std::nullopt;
-  if (!address) return none(ErrorCode::coordinator_not_available, "No broker leads this group's partition.");
+  if (!address) return none(ErrorCode::coordinator_not_available, "No broker leads this key's partition.");
   return {.node_id = leader.value, .host = address->host, .port = address->port};
 }
 
 io::Task<protocol::FindCoordinatorResponse> handle_find(Request& request,
                                                         protocol::FindCoordinatorRequest message) {
-  std::optional<Coordinator> failure;
-  if (message.key_type != kGroupKey) {
-    failure = refuse_key_type(message.key_type, request.version);
-  } else if (request.shard.image()->find_topic(metadata::kOffsetsTopic) == nullptr) {
-    const Result<> created = co_await request.controller().ensure_offsets_topic();
-    if (!created) failure = none(ErrorCode::coordinator_not_available, created.error().message);
-  }
-
+  const std::optional<Coordinator> failure = co_await prepare_key_type(request, message.key_type);
   if (request.version < kFirstBatchedVersion) {
-    Coordinator found = failure ? *failure : locate(request, message.key);
+    Coordinator found = failure ? *failure : locate(request, message.key_type, message.key);
     co_return protocol::FindCoordinatorResponse{.error_code = found.error_code,
                                                 .error_message = std::move(found.error_message),
                                                 .node_id = found.node_id,
@@ -62,7 +63,7 @@ io::Task<protocol::FindCoordinatorResponse> handle_find(Request& request,
   }
   protocol::FindCoordinatorResponse response;
   for (std::string& key : message.coordinator_keys) {
-    response.coordinators.push_back(failure ? *failure : locate(request, key));
+    response.coordinators.push_back(failure ? *failure : locate(request, message.key_type, key));
     response.coordinators.back().key = std::move(key);
   }
   co_return response;

@@ -3,6 +3,7 @@
 #include <string_view>
 #include <utility>
 
+#include "broker/api/refusal.h"
 #include "broker/api/request.h"
 #include "coordinators/groups/coordinator.h"
 #include "coordinators/groups/service.h"
@@ -15,18 +16,6 @@ namespace millrace::broker {
 using coordinators::GroupCoordinator;
 using coordinators::Outcome;
 using coordinators::Step;
-
-inline protocol::ErrorCode error_code_of(coordinators::Refusal refusal) {
-  switch (refusal) {
-    case coordinators::Refusal::not_coordinator:
-      return protocol::ErrorCode::not_coordinator;
-    case coordinators::Refusal::loading:
-      return protocol::ErrorCode::coordinator_load_in_progress;
-    case coordinators::Refusal::overloaded:
-      return protocol::ErrorCode::coordinator_not_available;
-  }
-  std::unreachable();
-}
 
 // Its topic is not valid until the offsets topic exists.
 inline PartitionId partition_of_group(const metadata::Image& image, std::string_view group_id) {

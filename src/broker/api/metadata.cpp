@@ -64,13 +64,17 @@ template <typename Reply>
 Reply describe_partition(const Request& request, const metadata::Image& image, const metadata::Topic& topic,
                          int32_t index) {
   const metadata::Partition& partition = *topic.find_partition(index);
+  const auto is_online = [&](BrokerId broker) {
+    return can_reach(request, image, broker) &&
+           !request.shard.replicas().is_offline(broker, {topic.id, index});
+  };
   Reply reply{.partition_index = index,
-              .leader_id = can_reach(request, image, partition.leader) ? partition.leader.value : -1,
+              .leader_id = is_online(partition.leader) ? partition.leader.value : -1,
               .leader_epoch = partition.leader_epoch.value,
               .replica_nodes = metadata::to_numbers(partition.replicas),
               .isr_nodes = metadata::to_numbers(partition.isr)};
   for (const BrokerId replica : partition.replicas) {
-    if (!can_reach(request, image, replica)) reply.offline_replicas.push_back(replica.value);
+    if (!is_online(replica)) reply.offline_replicas.push_back(replica.value);
   }
   return reply;
 }
@@ -83,7 +87,8 @@ MetadataResponse::Topic describe_topic(const Request& request, const metadata::I
   for (int32_t index = 0; index < std::ssize(topic.partitions); ++index) {
     auto partition = describe_partition<MetadataResponse::Partition>(request, image, topic, index);
     if (partition.leader_id < 0) {
-      const bool lacks_listener = image.is_live(topic.find_partition(index)->leader);
+      const BrokerId leader = topic.find_partition(index)->leader;
+      const bool lacks_listener = image.is_live(leader) && !can_reach(request, image, leader);
       partition.error_code = lacks_listener && request.version >= kFirstVersionWithListenerError
                                  ? ErrorCode::listener_not_found
                                  : ErrorCode::leader_not_available;

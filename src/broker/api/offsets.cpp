@@ -1,6 +1,7 @@
 // OffsetCommit and OffsetFetch.
 #include <set>
 
+#include "broker/api/groups.h"
 #include "broker/api/groups_routing.h"
 
 namespace millrace::broker {
@@ -26,14 +27,16 @@ io::Task<protocol::OffsetCommitResponse> handle_commit(Request& request,
                       : coordinators::uniform_commit_response(*commit, error_code_of(committed.error()));
 }
 
-io::Future<Outcome<FetchedTopics>> fetch_group(Request& request, const std::string& id, WantedTopics wanted) {
-  return ask_coordinator(request, partition_of_group(request, id),
-                         [version = request.version, id, wanted = std::move(wanted)](
-                             GroupCoordinator& groups, Step&) { return groups.fetch(version, id, wanted); });
+io::Future<Outcome<FetchedTopics>> fetch_group(Request& request, const std::string& id, WantedTopics wanted,
+                                               bool require_stable) {
+  return ask_coordinator(
+      request, partition_of_group(request, id),
+      [version = request.version, id, wanted = std::move(wanted), require_stable](
+          GroupCoordinator& groups, Step&) { return groups.fetch(version, id, wanted, require_stable); });
 }
 
 io::Task<OffsetFetchResponse> fetch_one_group(Request& request, protocol::OffsetFetchRequest message) {
-  auto fetched = co_await fetch_group(request, message.group_id, message.topics);
+  auto fetched = co_await fetch_group(request, message.group_id, message.topics, message.require_stable);
   if (fetched) co_return OffsetFetchResponse{.topics = std::move(*fetched)};
 
   OffsetFetchResponse response{.error_code = error_code_of(fetched.error())};
@@ -53,7 +56,7 @@ io::Task<OffsetFetchResponse> fetch_several_groups(Request& request, protocol::O
   for (auto& group : message.groups) {
     if (!seen.insert(group.group_id).second) continue;
     response.groups.push_back({.group_id = group.group_id});
-    asked.push_back(fetch_group(request, group.group_id, std::move(group.topics)));
+    asked.push_back(fetch_group(request, group.group_id, std::move(group.topics), message.require_stable));
   }
   for (size_t i = 0; i < asked.size(); ++i) {
     if (auto fetched = co_await asked[i]) {
@@ -65,7 +68,6 @@ io::Task<OffsetFetchResponse> fetch_several_groups(Request& request, protocol::O
   co_return response;
 }
 
-// Without transactions every offset is stable, so `require_stable` always holds.
 io::Task<OffsetFetchResponse> handle_fetch(Request& request, protocol::OffsetFetchRequest message) {
   if (request.version < kFirstFetchWithSeveralGroups) return fetch_one_group(request, std::move(message));
   return fetch_several_groups(request, std::move(message));
@@ -75,7 +77,7 @@ io::Task<OffsetFetchResponse> handle_fetch(Request& request, protocol::OffsetFet
 
 std::vector<Api> offsets_apis() {
   return {serve<protocol::OffsetCommitRequest, handle_commit>(),
-          serve<protocol::OffsetFetchRequest, handle_fetch>()};
+          serve<protocol::OffsetFetchRequest, handle_fetch>(), offsets_in_transaction_api()};
 }
 
 }  // namespace millrace::broker

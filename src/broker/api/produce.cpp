@@ -1,6 +1,7 @@
 #include "protocol/produce.h"
 
 #include "broker/api/partition_lookup.h"
+#include "broker/api/produce_append.h"
 
 namespace millrace::broker {
 namespace {
@@ -12,31 +13,6 @@ using replication::Acks;
 
 constexpr int16_t kFirstVersionWithZstd = 7;
 constexpr int16_t kFirstVersionWithTopicIds = 13;
-
-struct Append {
-  using Answer = Result<replication::Appended>;
-
-  PartitionId partition;
-  SharedBytes batch;
-  Acks acks;
-  io::Duration timeout;
-  bool producer_is_new;
-
-  io::Future<Answer> start(replication::Replicas& replicas) {
-    const auto found = replicas.find(partition);
-    if (!found) return io::ready<Answer>(fail(found.error()));
-    if (producer_is_new && overtakes_first_batch((*found)->log())) {
-      return io::ready<Answer>(
-          fail(Errc::out_of_order_sequence, "the producer's first batch was not stored"));
-    }
-    return (*found)->append(std::move(batch), acks, timeout);
-  }
-
-  bool overtakes_first_batch(const storage::Log& log) const {
-    const records::BatchView header(batch.view());
-    return header.base_sequence() != 0 && !log.knows_producer(header.producer_id());
-  }
-};
 
 // One partition's part of the request, on its way through validation.
 struct Item {
@@ -53,12 +29,9 @@ void refuse(ProduceResponse::Partition& reply, const Error& error) {
   if (error.element >= 0) reply.record_errors.push_back({error.element, error.message});
 }
 
-Result<SharedBytes> validate(SharedBytes batch, const records::ValidationRules& rules, int64_t now_ms) {
-  auto valid = records::validate_produced(std::move(batch), rules, now_ms);
-  if (valid && (records::BatchView(valid->view()).attributes() & records::attribute::kTransactional) != 0) {
-    return fail(Errc::invalid_txn_state, "transactions are not served");
-  }
-  return valid;
+void refuse(ProduceResponse::Partition& reply, const TransactionalAppend::Failure& failure) {
+  refuse(reply, static_cast<const Error&>(failure));
+  reply.error_code = failure.told;
 }
 
 Result<Item> admit(Request& request, int16_t acks, const NamedTopic& named,
@@ -73,7 +46,7 @@ Result<Item> admit(Request& request, int16_t acks, const NamedTopic& named,
   SharedBytes batch = request.frame.slice(std::get<ByteView>(data.records));
   const int64_t now_ms = request.node().runtime.clock.wall_ms();
   if (!records::is_heavy(batch.view(), rules))
-    return Item{partition, nullptr, validate(std::move(batch), rules, now_ms)};
+    return Item{partition, nullptr, records::validate_produced(std::move(batch), rules, now_ms)};
   return Item{partition, nullptr, std::move(batch), rules};
 }
 
@@ -83,7 +56,7 @@ io::Task<> validate_on_pool(io::Runtime& runtime, std::vector<Item>& items) {
     if (!item.for_pool) continue;
     item.batch = co_await io::run_on(
         runtime.pool, [batch = *item.batch, rules = *item.for_pool, now_ms = runtime.clock.wall_ms()] {
-          return validate(batch, rules, now_ms);
+          return records::validate_produced(batch, rules, now_ms);
         });
   }
 }
@@ -113,17 +86,42 @@ std::vector<Item> admit_all(Request& request, ProduceRequest& message, ProduceRe
   return items;
 }
 
-// Refuses the items whose batches were not valid and drops them; the rest give up their batches.
-std::vector<Append> take_appends(std::vector<Item>& items, const ProduceRequest& message) {
+void drop_invalid(std::vector<Item>& items) {
   std::erase_if(items, [](const Item& item) {
     if (!item.batch) refuse(*item.reply, item.batch.error());
     return !item.batch;
   });
-  std::vector<Append> appends;
+}
+
+void drop_transactional(std::vector<Item>& items) {
+  std::erase_if(items, [](const Item& item) {
+    if (!records::BatchView(item.batch->view()).is_transactional()) return false;
+    item.reply->error_code = ErrorCode::transactional_id_authorization_failed;
+    item.reply->error_message = "a transactional batch needs a request with a transactional id";
+    return true;
+  });
+}
+
+Append take_append(Item& item, const ProduceRequest& message) {
+  return {item.partition, std::move(*item.batch), Acks{message.acks}, io::Millis(message.timeout_ms),
+          item.new_producer.has_value()};
+}
+
+// The items that are left give up their batches.
+template <typename Operation>
+std::vector<Operation> take_appends(const Request& request, std::vector<Item>& items,
+                                    const ProduceRequest& message) {
+  drop_invalid(items);
+  std::vector<Operation> appends;
   appends.reserve(items.size());
-  for (Item& item : items)
-    appends.push_back({item.partition, std::move(*item.batch), Acks{message.acks},
-                       io::Millis(message.timeout_ms), item.new_producer.has_value()});
+  if constexpr (std::is_same_v<Operation, Append>) {
+    drop_transactional(items);
+    for (Item& item : items) appends.push_back(take_append(item, message));
+  } else {
+    const auto shared = std::make_shared<const TransactionalProduce>(
+        request.node(), *message.transactional_id, request.version);
+    for (Item& item : items) appends.push_back({item.partition, take_append(item, message), shared});
+  }
   return appends;
 }
 
@@ -138,7 +136,8 @@ void answer_with_silence(Request& request, const ProduceResponse& response) {
   }
 }
 
-io::Task<ProduceResponse> handle_produce(Request& request, ProduceRequest message) {
+template <typename Operation>
+io::Task<ProduceResponse> produce_with(Request& request, ProduceRequest message) {
   ProduceResponse response;
   std::vector<Item> items = admit_all(request, message, response);
   note_sole_owner(request, items);
@@ -152,10 +151,11 @@ io::Task<ProduceResponse> handle_produce(Request& request, ProduceRequest messag
     co_await validate_on_pool(request.node().runtime, items);
     if (earlier) co_await *earlier;
   }
-  replication::Scatter<Append> appends(request.node().replicas, take_appends(items, message));
+  replication::Scatter<Operation> appends(request.node().replicas,
+                                          take_appends<Operation>(request, items, message));
   if (turn) turn->set({});
 
-  const std::vector<Append::Answer> answers = co_await appends.gather();
+  const std::vector<typename Operation::Answer> answers = co_await appends.gather();
   for (size_t i = 0; i < items.size(); ++i) {
     ProduceResponse::Partition& reply = *items[i].reply;
     if (!answers[i]) {
@@ -170,6 +170,11 @@ io::Task<ProduceResponse> handle_produce(Request& request, ProduceRequest messag
   }
   if (message.acks == 0) answer_with_silence(request, response);
   co_return response;
+}
+
+io::Task<ProduceResponse> handle_produce(Request& request, ProduceRequest message) {
+  if (message.transactional_id) return produce_with<TransactionalAppend>(request, std::move(message));
+  return produce_with<Append>(request, std::move(message));
 }
 
 }  // namespace

@@ -105,6 +105,7 @@ std::vector<Api> produce_apis();
 std::vector<Api> fetch_apis();
 std::vector<Api> positions_apis();
 std::vector<Api> replicas_apis();
+std::vector<Api> upkeep_apis();
 std::vector<Api> metadata_apis();
 std::vector<Api> topics_apis();
 std::vector<Api> leaders_apis();
@@ -112,6 +113,8 @@ std::vector<Api> configs_apis();
 std::vector<Api> producer_ids_apis();
 std::vector<Api> groups_apis();
 std::vector<Api> offsets_apis();
+std::vector<Api> transactions_apis();
+std::vector<Api> acls_apis();
 
 // All of the above, in order of key.
 const std::vector<Api>& served_apis();

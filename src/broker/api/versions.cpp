@@ -38,12 +38,32 @@ ErrorCode check(const Request& request, const ApiVersionsRequest& message) {
   return ErrorCode::none;
 }
 
+// A finalized feature switches clients to its protocol, so it waits until every broker can serve that.
+void add_features(const Request& request, ApiVersionsResponse& response) {
+  constexpr int16_t kFirstVersionWithFeaturesFromZero = 4;
+  const int16_t level = request.shard.image()->level();
+  const auto add = [&](const char* name, int16_t version, bool finalized) {
+    if (request.version >= kFirstVersionWithFeaturesFromZero)
+      response.supported_features.push_back({name, 0, version});
+    if (finalized) response.finalized_features.push_back({name, version, version});
+  };
+  if (find_api(std::to_underlying(protocol::ApiKey::consumer_group_heartbeat)) != nullptr) {
+    add("group.version", 1,
+        request.config().group_coordinator_rebalance_protocols.consumer &&
+            level >= metadata::kGroupConfigsLevel);
+  }
+  add("transaction.version", 2, level >= metadata::kTransactionsLevel);
+  // Clients keep the features of the highest epoch, and the level never falls.
+  response.finalized_features_epoch = level;
+}
+
 io::Task<ApiVersionsResponse> handle_api_versions(Request& request, ApiVersionsRequest message) {
   ApiVersionsResponse response{.error_code = check(request, message)};
   if (response.error_code == ErrorCode::none) {
     for (const Api& api : served_apis()) {
       if (!api.is_private) response.api_keys.push_back(range_of(api));
     }
+    add_features(request, response);
   }
   co_return response;
 }

@@ -84,11 +84,13 @@ ErrorCode ClassicGroup::heartbeat(Step& step, const protocol::HeartbeatRequest& 
   return state_ == State::preparing ? ErrorCode::rebalance_in_progress : ErrorCode::none;
 }
 
-ErrorCode ClassicGroup::admit_commit(Step& step, const std::string& member_id,
-                                     const std::optional<std::string>& instance_id, int32_t generation) {
-  if (generation < 0 && state_ == State::empty) return ErrorCode::none;
-  const auto member = identify(member_id, instance_id, generation);
+ErrorCode ClassicGroup::admit_commit(Step& step, const Committer& committer) {
+  if (committer.epoch < 0 && state_ == State::empty) return ErrorCode::none;
+  // A producer that names no member relies on its transactional id to fence its zombies.
+  if (committer.in_transaction && committer.is_anonymous()) return ErrorCode::none;
+  const auto member = identify(committer.member_id, committer.instance_id, committer.epoch);
   if (!member) return member.error();
+  if (committer.in_transaction) return ErrorCode::none;
   if (state_ == State::completing) return ErrorCode::rebalance_in_progress;
   renew_session(step, **member);
   return ErrorCode::none;

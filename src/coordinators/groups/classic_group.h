@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "coordinators/groups/offsets.h"
 #include "coordinators/groups/roster.h"
 #include "coordinators/groups/settings.h"
 #include "coordinators/groups/stored_groups.h"
@@ -43,8 +44,7 @@ class ClassicGroup {
   void restore(Step& step, const Generation& generation);
   protocol::ErrorCode heartbeat(Step& step, const protocol::HeartbeatRequest& request);
   // Whether this sender may commit offsets now. A member's commit counts as a heartbeat.
-  protocol::ErrorCode admit_commit(Step& step, const std::string& member_id,
-                                   const std::optional<std::string>& instance_id, int32_t generation);
+  protocol::ErrorCode admit_commit(Step& step, const Committer& committer);
   // An error code for each. Together they cause one rebalance.
   std::vector<protocol::ErrorCode> leave(Step& step, const std::vector<Leaver>& leavers);
   void on_timeout(Step& step, const GroupTimeout& timeout);

@@ -1,5 +1,7 @@
 #include "coordinators/groups/coordinator.h"
 
+#include "coordinators/groups/offset_removal.h"
+
 namespace millrace::coordinators {
 
 using protocol::ErrorCode;
@@ -38,6 +40,20 @@ GroupCoordinator::GroupCoordinator(const GroupSettings& settings, io::Random& ra
 
 Result<> GroupCoordinator::replay(ByteView key, std::optional<ByteView> value) {
   return context_.stored.apply(key, value);
+}
+
+Result<> GroupCoordinator::replay_in_transaction(ProducerId producer, ByteView key,
+                                                 std::optional<ByteView> value) {
+  MILLRACE_TRY_VALUE(change, decode_change(key, value));
+  auto* commit = std::get_if<CommitChange>(&change);
+  if (commit == nullptr || !commit->commit)
+    return fail(Errc::unsupported, "a transaction has a record that is no commit");
+  context_.stored.apply_in_transaction(producer, std::move(commit->key), std::move(*commit->commit));
+  return {};
+}
+
+void GroupCoordinator::end_transaction(ProducerId producer, bool commits) {
+  for (const CommitKey& key : context_.stored.end_transaction(producer, commits)) forget_if_unused(key.group);
 }
 
 void GroupCoordinator::start(Step& step) {
@@ -112,22 +128,37 @@ protocol::LeaveGroupResponse GroupCoordinator::leave(Step& step, int16_t version
 
 protocol::OffsetCommitResponse GroupCoordinator::commit(Step& step, int16_t version,
                                                         const protocol::OffsetCommitRequest& request) {
-  CommitRules rules{version, ErrorCode::none, context_.settings.max_offset_metadata_bytes};
-  const int32_t generation = request.generation_id_or_member_epoch;
-  if (ClassicGroup* group = find(request.group_id)) {
-    rules.admission = group->admit_commit(step, request.member_id, request.group_instance_id, generation);
-  } else if (generation >= 0) {
-    rules.admission =
-        version >= kFirstCommitWithNotFound ? ErrorCode::group_id_not_found : ErrorCode::illegal_generation;
+  return commit(step, request, {.version = version});
+}
+
+// Version 6 names topics by id, like version 10 of a plain commit. Older ones know only a classic group's
+// codes.
+protocol::OffsetCommitResponse GroupCoordinator::commit_in_transaction(
+    Step& step, int16_t version, ProducerId producer, const protocol::OffsetCommitRequest& request) {
+  return commit(step, request, {.version = version >= 6 ? int16_t{10} : int16_t{8}, .producer = producer});
+}
+
+protocol::OffsetCommitResponse GroupCoordinator::commit(Step& step,
+                                                        const protocol::OffsetCommitRequest& request,
+                                                        CommitRules rules) {
+  rules.max_metadata_bytes = context_.settings.max_offset_metadata_bytes;
+  const Committer committer{request.member_id, request.group_instance_id,
+                            request.generation_id_or_member_epoch, rules.producer.valid()};
+  ClassicGroup* group = find(request.group_id);
+  if (group != nullptr) {
+    rules.admission = group->admit_commit(step, committer);
+  } else if (committer.epoch >= 0) {
+    rules.admission = rules.version >= kFirstCommitWithNotFound ? ErrorCode::group_id_not_found
+                                                                : ErrorCode::illegal_generation;
   }
   auto response = commit_offsets(step, context_.stored, *image_, request, rules);
-  if (context_.stored.find(request.group_id) != nullptr) find_or_add(request.group_id);
+  if (group == nullptr && context_.stored.find(request.group_id) != nullptr) find_or_add(request.group_id);
   return response;
 }
 
 FetchedTopics GroupCoordinator::fetch(int16_t version, const std::string& group_id,
-                                      const WantedTopics& wanted) const {
-  return fetch_offsets(context_.stored.find(group_id), *image_, version, wanted);
+                                      const WantedTopics& wanted, bool require_stable) const {
+  return fetch_offsets(context_.stored.find(group_id), *image_, version, wanted, require_stable);
 }
 
 std::vector<protocol::ListGroupsResponse::Group> GroupCoordinator::list(const GroupFilter& filter) const {

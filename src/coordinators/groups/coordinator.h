@@ -34,7 +34,9 @@ class GroupCoordinator final : public StateMachine {
   GroupCoordinator(const GroupSettings& settings, io::Random& random, const metadata::ImagePtr& image);
 
   Result<> replay(ByteView key, std::optional<ByteView> value) override;
+  Result<> replay_in_transaction(ProducerId producer, ByteView key, std::optional<ByteView> value) override;
   void start(Step& step) override;
+  void end_transaction(ProducerId producer, bool commits) override;
   std::optional<io::Instant> next_deadline() const override { return context_.deadlines.next(); }
   void expire(Step& step) override;
   void on_new_image(Step& step);
@@ -46,7 +48,11 @@ class GroupCoordinator final : public StateMachine {
 
   protocol::OffsetCommitResponse commit(Step& step, int16_t version,
                                         const protocol::OffsetCommitRequest& request);
-  FetchedTopics fetch(int16_t version, const std::string& group_id, const WantedTopics& wanted) const;
+  // In a step of that producer's transaction. `version` is that of the TxnOffsetCommit behind `request`.
+  protocol::OffsetCommitResponse commit_in_transaction(Step& step, int16_t version, ProducerId producer,
+                                                       const protocol::OffsetCommitRequest& request);
+  FetchedTopics fetch(int16_t version, const std::string& group_id, const WantedTopics& wanted,
+                      bool require_stable = false) const;
 
   std::vector<protocol::ListGroupsResponse::Group> list(const GroupFilter& filter) const;
   protocol::DescribeGroupsResponse::Group describe(int16_t version, const std::string& group_id) const;
@@ -55,6 +61,8 @@ class GroupCoordinator final : public StateMachine {
   const StoredGroups& stored() const { return context_.stored; }
 
  private:
+  protocol::OffsetCommitResponse commit(Step& step, const protocol::OffsetCommitRequest& request,
+                                        CommitRules rules);
   ClassicGroup* find(const std::string& group_id);
   ClassicGroup& find_or_add(const std::string& group_id);
   void forget_if_unused(const std::string& group_id);

@@ -1,5 +1,6 @@
 #include "coordinators/groups/offsets.h"
 
+#include <algorithm>
 #include <set>
 
 namespace millrace::coordinators {
@@ -12,6 +13,16 @@ using protocol::OffsetFetchResponse;
 namespace {
 
 bool names_topics_by_id(int16_t version) { return version >= 10; }
+
+const metadata::Topic* find_topic(const metadata::Image& image, int16_t version,
+                                  const OffsetCommitRequest::Topic& asked) {
+  return names_topics_by_id(version) ? image.find_topic(asked.topic_id) : image.find_topic(asked.name);
+}
+
+int64_t expiry_of(const OffsetCommitRequest& request, int64_t now_ms) {
+  if (request.retention_time_ms == -1) return -1;
+  return now_ms + std::clamp<int64_t>(request.retention_time_ms, 0, INT64_MAX - now_ms);
+}
 
 ErrorCode check_commit(const metadata::Topic* topic, const OffsetCommitRequest::Partition& partition,
                        const CommitRules& rules) {
@@ -40,7 +51,14 @@ OffsetFetchResponse::Partition fetched(int32_t index, const Commit& commit) {
           .metadata = commit.metadata};
 }
 
-FetchedTopics fetch_all(const StoredGroup& group, const metadata::Image& image, int16_t version) {
+OffsetFetchResponse::Partition not_fetched(int32_t index, ErrorCode error) {
+  OffsetFetchResponse::Partition partition = fetched(index, Commit());
+  partition.error_code = error;
+  return partition;
+}
+
+FetchedTopics fetch_all(const StoredGroup& group, const metadata::Image& image, int16_t version,
+                        bool require_stable) {
   FetchedTopics topics;
   for (const auto& [name, offsets] : group.offsets) {
     const metadata::Topic* known = image.find_topic(name);
@@ -48,28 +66,13 @@ FetchedTopics fetch_all(const StoredGroup& group, const metadata::Image& image, 
     auto& topic = topics.emplace_back();
     topic.name = name;
     if (known != nullptr) topic.topic_id = known->id;
-    for (const auto& [index, commit] : offsets) topic.partitions.push_back(fetched(index, commit));
+    for (const auto& [index, commit] : offsets) {
+      const bool unstable = require_stable && group.is_pending(name, index);
+      topic.partitions.push_back(unstable ? not_fetched(index, ErrorCode::unstable_offset_commit)
+                                          : fetched(index, commit));
+    }
   }
   return topics;
-}
-
-const Commit* find_commit(const StoredGroup* group, const std::string& topic, int32_t partition) {
-  if (group == nullptr) return nullptr;
-  const auto offsets = group->offsets.find(topic);
-  if (offsets == group->offsets.end()) return nullptr;
-  const auto commit = offsets->second.find(partition);
-  return commit != offsets->second.end() ? &commit->second : nullptr;
-}
-
-// An image that merely lacks the topic proves nothing: it may be behind.
-bool was_deleted(const metadata::Image& image, const std::string& name, const TopicId& id) {
-  const metadata::Topic* current = image.find_topic(name);
-  return id.valid() && (current != nullptr ? current->id != id : image.was_removed(id));
-}
-
-// A write for each, since together they may not fit in a batch.
-void erase_commits(Step& step, StoredGroups& stored, const std::vector<CommitKey>& keys) {
-  for (const CommitKey& key : keys) stored.write(step, {encode_change(CommitChange{key, std::nullopt})});
 }
 
 }  // namespace
@@ -86,38 +89,58 @@ OffsetCommitResponse uniform_commit_response(const OffsetCommitRequest& request,
   return response;
 }
 
+std::vector<PartitionId> partitions_of(const OffsetCommitRequest& request, int16_t version,
+                                       const metadata::Image& image) {
+  std::vector<PartitionId> partitions;
+  for (const auto& asked : request.topics) {
+    const metadata::Topic* topic = find_topic(image, version, asked);
+    if (topic == nullptr) continue;
+    for (const auto& each : asked.partitions) {
+      if (topic->find_partition(each.partition_index) != nullptr)
+        partitions.push_back({topic->id, each.partition_index});
+    }
+  }
+  return partitions;
+}
+
 OffsetCommitResponse commit_offsets(Step& step, StoredGroups& stored, const metadata::Image& image,
                                     const OffsetCommitRequest& request, const CommitRules& rules) {
   OffsetCommitResponse response = uniform_commit_response(request, ErrorCode::none);
+  std::vector<CommitChange> changes;
   Write write;
   size_t size = 0;
   auto answered_topic = response.topics.begin();
   for (const auto& asked : request.topics) {
-    const metadata::Topic* topic =
-        names_topics_by_id(rules.version) ? image.find_topic(asked.topic_id) : image.find_topic(asked.name);
+    const metadata::Topic* topic = find_topic(image, rules.version, asked);
     auto answered = (answered_topic++)->partitions.begin();
     for (const auto& partition : asked.partitions) {
       const ErrorCode error = check_commit(topic, partition, rules);
       (answered++)->error_code = error;
       if (error != ErrorCode::none || size > step.max_write_bytes) continue;
-      write.push_back(encode_change(
-          CommitChange{{request.group_id, topic->name, partition.partition_index},
-                       Commit{partition.committed_offset, partition.committed_leader_epoch,
-                              partition.committed_metadata.value_or(""), step.wall_ms, topic->id}}));
+      changes.push_back({{request.group_id, topic->name, partition.partition_index},
+                         Commit{partition.committed_offset, partition.committed_leader_epoch,
+                                partition.committed_metadata.value_or(""), step.wall_ms, topic->id,
+                                expiry_of(request, step.wall_ms)}});
+      write.push_back(encode_change(changes.back()));
       size += write.back().size();
     }
   }
   if (size > step.max_write_bytes) {
     fail_accepted(response, ErrorCode::invalid_commit_offset_size);
-  } else {
-    stored.write(step, std::move(write));
+  } else if (rules.producer.valid()) {
+    for (auto& [key, commit] : changes)
+      stored.apply_in_transaction(rules.producer, std::move(key), std::move(*commit));
+    step.in_transaction = std::move(write);
+  } else if (!write.empty()) {
+    for (CommitChange& change : changes) stored.apply(std::move(change));
+    step.writes.push_back(std::move(write));
   }
   return response;
 }
 
 FetchedTopics fetch_offsets(const StoredGroup* group, const metadata::Image& image, int16_t version,
-                            const WantedTopics& wanted) {
-  if (!wanted) return group != nullptr ? fetch_all(*group, image, version) : FetchedTopics();
+                            const WantedTopics& wanted, bool require_stable) {
+  if (!wanted) return group != nullptr ? fetch_all(*group, image, version, require_stable) : FetchedTopics();
 
   FetchedTopics topics;
   std::set<const Commit*> sent;  // Each once, or repeating a partition would multiply its metadata.
@@ -127,43 +150,20 @@ FetchedTopics fetch_offsets(const StoredGroup* group, const metadata::Image& ima
     topic.topic_id = asked.topic_id;
     const metadata::Topic* by_id = names_topics_by_id(version) ? image.find_topic(asked.topic_id) : nullptr;
     const bool unknown_id = names_topics_by_id(version) && by_id == nullptr;
+    const std::string& name = by_id != nullptr ? by_id->name : asked.name;
     for (const int32_t index : asked.partition_indexes) {
-      const Commit* commit = find_commit(group, by_id != nullptr ? by_id->name : asked.name, index);
-      if (commit != nullptr && !sent.insert(commit).second) continue;
-      topic.partitions.push_back(commit != nullptr ? fetched(index, *commit) : fetched(index, Commit()));
-      if (unknown_id) topic.partitions.back().error_code = ErrorCode::unknown_topic_id;
-    }
-  }
-  return topics;
-}
-
-void erase_group(Step& step, StoredGroups& stored, const std::string& group) {
-  std::vector<CommitKey> keys;
-  if (const StoredGroup* found = stored.find(group)) {
-    for (const auto& [topic, offsets] : found->offsets) {
-      for (const auto& [index, commit] : offsets) keys.push_back({group, topic, index});
-    }
-  }
-  erase_commits(step, stored, keys);
-  stored.write(step, {encode_change(GenerationChange{group, std::nullopt})});
-}
-
-std::vector<std::string> erase_offsets_of_deleted_topics(Step& step, StoredGroups& stored,
-                                                         const metadata::Image& image) {
-  std::vector<std::string> groups;
-  std::vector<CommitKey> keys;
-  for (const auto& [topic, users] : stored.topic_use()) {
-    const auto& [name, id] = topic;
-    if (!was_deleted(image, name, id)) continue;
-    for (const auto& [group, count] : users) {
-      groups.push_back(group);
-      for (const auto& [index, commit] : stored.find(group)->offsets.at(name)) {
-        if (commit.topic_id == id) keys.push_back({group, name, index});
+      const Commit* commit = group != nullptr ? group->find_commit(name, index) : nullptr;
+      if (require_stable && group != nullptr && group->is_pending(name, index)) {
+        topic.partitions.push_back(not_fetched(index, ErrorCode::unstable_offset_commit));
+      } else if (commit == nullptr) {
+        topic.partitions.push_back(
+            not_fetched(index, unknown_id ? ErrorCode::unknown_topic_id : ErrorCode::none));
+      } else if (sent.insert(commit).second) {
+        topic.partitions.push_back(fetched(index, *commit));
       }
     }
   }
-  erase_commits(step, stored, keys);
-  return groups;
+  return topics;
 }
 
 }  // namespace millrace::coordinators

@@ -23,7 +23,22 @@ struct CommitRules {
   int16_t version = 0;
   protocol::ErrorCode admission = protocol::ErrorCode::none;  // The group's verdict on the sender.
   size_t max_metadata_bytes = 0;
+  ProducerId producer{};  // Valid if the commit is part of its transaction.
 };
+
+// Who a commit says that it comes from.
+struct Committer {
+  const std::string& member_id;
+  const std::optional<std::string>& instance_id;
+  int32_t epoch;  // Or generation.
+  bool in_transaction;
+
+  bool is_anonymous() const { return epoch < 0 && member_id.empty() && !instance_id; }
+};
+
+// The partitions of the request that exist.
+std::vector<PartitionId> partitions_of(const protocol::OffsetCommitRequest& request, int16_t version,
+                                       const metadata::Image& image);
 
 // Stores the acceptable offsets of the request, all or none of them.
 protocol::OffsetCommitResponse commit_offsets(Step& step, StoredGroups& stored, const metadata::Image& image,
@@ -32,13 +47,6 @@ protocol::OffsetCommitResponse commit_offsets(Step& step, StoredGroups& stored, 
 
 // `group` is null if nothing is stored for it.
 FetchedTopics fetch_offsets(const StoredGroup* group, const metadata::Image& image, int16_t version,
-                            const WantedTopics& wanted);
-
-// Deletes a group's offsets and its generation.
-void erase_group(Step& step, StoredGroups& stored, const std::string& group);
-
-// Deletes the offsets in topics that are gone, and returns the groups that lost some.
-std::vector<std::string> erase_offsets_of_deleted_topics(Step& step, StoredGroups& stored,
-                                                         const metadata::Image& image);
+                            const WantedTopics& wanted, bool require_stable = false);
 
 }  // namespace millrace::coordinators

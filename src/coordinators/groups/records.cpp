@@ -1,5 +1,8 @@
 #include "coordinators/groups/records.h"
 
+#include <algorithm>
+
+#include "coordinators/versioned.h"
 #include "protocol/consumer_offsets.h"
 
 namespace millrace::coordinators {
@@ -12,37 +15,17 @@ constexpr int16_t kGenerationKey = 2;
 constexpr int16_t kCommitValue = 4;
 constexpr int16_t kGenerationValue = 3;
 
-template <typename Message>
-Bytes encode_versioned(const Message& message, int16_t version) {
-  const Bytes body = protocol::to_bytes(message, version);
-  Bytes bytes;
-  bytes.reserve(sizeof version + body.size());
-  append_big_endian(bytes, version);
-  bytes.insert(bytes.end(), body.begin(), body.end());
-  return bytes;
-}
-
-Result<int16_t> version_of(ByteView bytes) {
-  if (bytes.size() < sizeof(int16_t)) return fail(Errc::corrupt_file, "a record has no version");
-  return load_big_endian<int16_t>(bytes.data());
-}
-
-template <typename Message>
-Result<Message> decode_versioned(ByteView bytes) {
-  MILLRACE_TRY_VALUE(version, version_of(bytes));
-  // Every element takes a byte, so this budget refuses nothing that was written.
-  auto message = protocol::decode<Message>(bytes.subspan(sizeof version), version, bytes.size());
-  if (!message && message.error().code != Errc::unsupported) message.error().code = Errc::corrupt_file;
-  return message;
-}
-
 Result<Change> decode_commit(ByteView key_bytes, std::optional<ByteView> value_bytes) {
   MILLRACE_TRY_VALUE(key, decode_versioned<protocol::OffsetCommitKey>(key_bytes));
   CommitChange change{{std::move(key.group), std::move(key.topic), key.partition}, std::nullopt};
   if (!value_bytes) return change;
   MILLRACE_TRY_VALUE(value, decode_versioned<protocol::OffsetCommitValue>(*value_bytes));
-  change.commit = {value.offset, value.leader_epoch, std::move(value.metadata), value.commit_timestamp,
-                   value.topic_id};
+  change.commit = {value.offset,
+                   value.leader_epoch,
+                   std::move(value.metadata),
+                   value.commit_timestamp,
+                   value.topic_id,
+                   std::max(value.expire_timestamp, value.own_expire_timestamp)};
   return change;
 }
 
@@ -77,6 +60,7 @@ Record encode_change(const CommitChange& change) {
   value.metadata = change.commit->metadata;
   value.commit_timestamp = change.commit->timestamp;
   value.topic_id = change.commit->topic_id;
+  value.own_expire_timestamp = change.commit->expires_at;
   record.value = encode_versioned(value, kCommitValue);
   return record;
 }

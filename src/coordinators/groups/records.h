@@ -17,6 +17,8 @@ struct CommitKey {
   std::string group;
   std::string topic;
   int32_t partition = -1;
+
+  auto operator<=>(const CommitKey&) const = default;
 };
 
 struct Commit {
@@ -24,7 +26,8 @@ struct Commit {
   int32_t leader_epoch = -1;
   std::string metadata;
   int64_t timestamp = -1;
-  TopicId topic_id;  // Tells a topic from an earlier one of its name. Old formats have none.
+  TopicId topic_id;         // Tells a topic from an earlier one of its name. Old formats have none.
+  int64_t expires_at = -1;  // Only if the commit asked for a retention of its own.
 
   bool operator==(const Commit&) const = default;
 };

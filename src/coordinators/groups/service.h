@@ -33,6 +33,8 @@ class GroupService {
   // Call it no later than in the same turn as on_leading() for the same image.
   void on_image(metadata::ImagePtr image);
 
+  Shard* find(int32_t index) { return shards_.contains(index) ? &shards_.at(index) : nullptr; }
+
   // Calls `work(coordinator, step, reply)` in that partition's shard, or else refuses `reply`.
   template <typename T, typename Work>
   void submit(int32_t partition_index, Reply<T> reply, Work work) {
