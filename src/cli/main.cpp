@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "base/log.h"
+#include "cli/log_tool.h"
 #include "cli/metadata.h"
 #include "cli/serve.h"
 #include "config/reference_page.h"
@@ -41,6 +42,30 @@ CLI::App* add_metadata_commands(CLI::App& app, millrace::cli::MetadataOptions& o
   return metadata;
 }
 
+CLI::App* add_log_commands(CLI::App& app, millrace::cli::LogToolOptions& options) {
+  using Action = millrace::cli::LogToolOptions::Action;
+  CLI::App* logs = app.add_subcommand("log", "Show, check or repair partitions without a broker");
+  logs->require_subcommand(1);
+  const auto add = [&](const char* name, Action action, const char* help) {
+    CLI::App* command = logs->add_subcommand(name, help);
+    command->callback([&options, action] { options.action = action; });
+    const char* what = action == Action::dump ? "A data folder, a partition's folder or a segment"
+                                              : "A data folder or a partition's folder";
+    command->add_option("path", options.path, what)->required();
+    return command;
+  };
+  CLI::App* dump = add("dump", Action::dump, "Print each batch");
+  dump->add_flag("--records", options.records, "Print keys, values and headers too");
+  dump->add_flag("--json", options.json, "Print a JSON object on each line");
+  add("verify", Action::verify, "Check every batch, index and checkpoint");
+  CLI::App* repair = add("repair", Action::repair, "Take out what is damaged, and keep it in set-aside/");
+  repair->add_flag("--yes", options.yes, "Do not ask first");
+  repair->add_flag("--dry-run", options.dry_run, "Only say what would be done");
+  repair->add_option("--metadata", options.metadata, "The first of log.dirs, if the path is in another")
+      ->type_name("FOLDER");
+  return logs;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -61,6 +86,8 @@ int main(int argc, char** argv) {
   const CLI::App* settings = app.add_subcommand("settings", "List every setting, as Markdown");
   cli::MetadataOptions metadata_options;
   const CLI::App* metadata = add_metadata_commands(app, metadata_options);
+  cli::LogToolOptions log_options;
+  const CLI::App* logs = add_log_commands(app, log_options);
 
   constexpr int kUsageError = 2;
   try {
@@ -74,6 +101,8 @@ int main(int argc, char** argv) {
 
   if (settings->parsed()) {
     fmt::print("{}", config::reference_page());
+  } else if (logs->parsed()) {
+    return static_cast<int>(cli::run_log_tool(log_options));
   } else if (metadata->parsed()) {
     if (const Result<> done = cli::run_metadata(metadata_options); !done) {
       fmt::print(stderr, "millrace: {}\n", log::printable(done.error().message));

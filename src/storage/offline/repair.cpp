@@ -180,8 +180,8 @@ class Repair {
           to = std::min(to, end);
       }
       epoch = std::max(epoch, LeaderEpoch(0));
-      const SharedBytes batch =
-          says_lost ? log_.producers.transactions.lost_batch(from, to, epoch) : records::empty_batch(from, to, epoch);
+      const SharedBytes batch = says_lost ? log_.producers.transactions.lost_batch(from, to, epoch)
+                                          : records::empty_batch(from, to, epoch);
       MILLRACE_TRY(take(BatchView(batch.view())));
       from = to;
     }

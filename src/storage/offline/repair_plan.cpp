@@ -15,7 +15,7 @@ RepairPlan::RepairPlan(Inspection found, Replicas replicas) : found_(std::move(f
 }
 
 bool RepairPlan::must_cut_at(const Flaw& flaw) const {
-  if (flaw.given_up && (found_.saved || !found_.has_unsaved_transactions)) return false;
+  if (flaw.given_up) return false;
   // What follows a tear past the recovery point was never synced, and perhaps no replica has the rest.
   if (found_.saved) return flaw.from >= found_.saved->end_offset();
   // Replicas compare their logs by where each epoch ends, so a guess could make another drop good records.
