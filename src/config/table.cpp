@@ -426,11 +426,11 @@ std::vector<Setting> served_topic_rows() {
             "A partition's oldest segment is deleted while the rest hold this much; -1 is no limit.",
             store<&T::retention_bytes>),
       topic("segment.bytes", {{"log.segment.bytes"}}, int32(kMiB), "1073741824",
-            "The size at which a new segment is begun. Unless it is set, at most a tenth of retention.bytes, "
+            "The size at which a new segment is begun. At the default, at most a tenth of retention.bytes, "
             "but 1 MiB or more.",
             store<&T::segment_bytes>),
       topic("segment.ms", {{"log.roll.ms"}, {"log.roll.hours", kHour}}, int64(1), "604800000",
-            "The age at which a new segment is begun. Unless it is set, at most a tenth of retention.ms.",
+            "The age at which a new segment is begun. At the default, at most a tenth of retention.ms.",
             store<&T::segment_ms>),
       topic("index.interval.bytes", {{"log.index.interval.bytes"}}, int32(0), "4096",
             "Bytes of log between two index entries.", store<&T::index_interval_bytes>),

@@ -17,10 +17,11 @@ TopicConfig resolve_topic(const BrokerConfig& broker, const DynamicLayers& dynam
     if (setting.to_topic == nullptr) continue;
     const std::vector<Found> values = topic_values(setting, broker, dynamic, overrides);
     setting.to_topic(config, in_topic_unit(values.front()));
-    const bool is_set = values.front().source != Source::default_value;
-    if (setting.name == "segment.bytes") config.segment_bytes_is_set = is_set;
-    if (setting.name == "segment.ms") config.segment_ms_is_set = is_set;
   }
+  // Sample files and mirroring tools spell out the defaults, which is no choice.
+  static const TopicConfig defaults;
+  config.segment_bytes_is_set = config.segment_bytes != defaults.segment_bytes;
+  config.segment_ms_is_set = config.segment_ms != defaults.segment_ms;
   return config;
 }
 

@@ -59,6 +59,7 @@ storage::LogConfig log_config_of(const config::BrokerConfig& broker, const confi
                             .producer_expiry_ms = broker.producer_id_expiration_ms,
                             .flush_ms = topic.flush_ms,
                             .compacts = topic.compacts,
+                            .rolls_early = topic.internal,
                             .min_dirty_ratio = topic.min_cleanable_dirty_ratio,
                             .min_compaction_lag_ms = topic.min_compaction_lag_ms,
                             .max_compaction_lag_ms = topic.max_compaction_lag_ms,

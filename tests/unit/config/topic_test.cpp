@@ -24,6 +24,14 @@ TEST(ResolveTopic, DefaultsAreKafkas) {
             (std::vector<int64_t>{604800000, -1, 1 << 30, 604800000, 1048588, 3600000, INT64_MAX}));
 }
 
+TEST(ResolveTopic, ARollLimitThatSpellsOutTheDefaultIsNoChoice) {
+  EXPECT_EQ(resolve({{"segment.bytes", "1073741824"}, {"segment.ms", "604800000"}}), TopicConfig());
+  const TopicConfig sized = resolve({{"segment.bytes", "3000000"}});
+  EXPECT_TRUE(sized.segment_bytes_is_set && !sized.segment_ms_is_set);
+  const TopicConfig timed = resolve({{"segment.ms", "4"}});
+  EXPECT_TRUE(timed.segment_ms_is_set && !timed.segment_bytes_is_set);
+}
+
 TEST(ResolveTopic, EachSettingReachesItsOwnField) {
   const TopicConfig c = resolve({{"retention.ms", "1"},
                                  {"retention.bytes", "2"},
