@@ -24,6 +24,7 @@ struct ClusterOptions {
   int32_t brokers = 3;  // Numbered from 1. Broker n is in rack "r<n>".
   size_t loops = 2;
   std::vector<std::string> settings;  // "key=value", for every broker.
+  size_t log_dirs = 1;                // Each is a volume: /data, /data2, /data3 and so on.
 };
 
 struct ProduceOptions {
@@ -104,6 +105,20 @@ class Cluster {
   // Every scenario should end by expecting none.
   Violations& violations() { return violations_; }
 
+  // Where the broker keeps the replica, and the paths of its `.log` files, oldest first. Empty if nowhere.
+  std::string folder(int32_t broker, const std::string& topic, int32_t index = 0);
+  std::vector<std::string> segments(int32_t broker, const std::string& topic, int32_t index = 0);
+
+  // Call it before changing the partition's files by hand, or leaving no good copy: from then on the
+  // invariants check only its offsets. They see through flip_bit() and failed syncs without it.
+  void expect_damage(const std::string& topic, int32_t index = 0) {
+    invariants_.expect_damage(id_of(topic, index));
+  }
+  // Its files, read afresh, hold all that is committed and should be kept, and none of it has decayed.
+  bool is_intact(int32_t broker, const std::string& topic, int32_t index = 0);
+  // How many lines of the brokers' log, from level warn up, hold this text.
+  size_t logged(std::string_view text) const;
+
   // As a client.
 
   io::Network& client_network() { return client_port_; }
@@ -139,10 +154,11 @@ class Cluster {
   io::Task<Produced> produce_alone(int32_t broker, PartitionId partition, Tag tag, ProduceOptions options);
   void commit(const metadata::ImagePtr& image);
 
+  std::vector<std::string> warnings_;
   std::vector<std::unique_ptr<SimDisk>> disks_;  // They outlive the file ranges that the network holds.
   SimWorld world_;
   Violations violations_;
-  Invariants invariants_{violations_};
+  Invariants invariants_{world_, violations_};
   SimZooKeeper zookeeper_{world_, world_, world_.loop()};
   const std::unique_ptr<MetadataTap> tap_;
   SimNetwork::Port client_port_;

@@ -111,6 +111,7 @@ class SimDisk::SimFile final : public io::File {
     const size_t count = std::min(into.size(), node_->bytes.size() - position);
     std::copy_n(node_->bytes.data() + position, count, into.data());
     const auto end = node_->decay.lower_bound(position + count);
+    if (node_->decay.lower_bound(position) != end) ++disk_.met.decayed_reads;
     for (auto byte = node_->decay.lower_bound(position); byte != end; ++byte)
       into[byte->first - position] = byte->second;
     return count;
@@ -133,6 +134,7 @@ class SimDisk::SimFile final : public io::File {
     if (disk_.volume_of(path_).state != Volume::State::working && !outcome) return outcome;
     if (const uint64_t limit = node_->allocated() + disk_.free_bytes(path_); position + all.size() > limit) {
       all.resize(limit - std::min(limit, position));
+      ++disk_.met.writes_without_space;
       if (outcome) outcome = fail(Errc::no_space, "cannot write to {}: No space left on device", path_);
     }
     node_->write(position, all);
@@ -414,6 +416,7 @@ void SimDisk::tear(Node& file) {
   const size_t least = std::min(file.bytes.size(), file.synced_bytes.size());
   if (random_.below(2) == 0) file.bytes.resize(least + random_.below(file.bytes.size() - least + 1));
   const uint64_t torn_one_in = 1 + random_.below(8);
+  const Bytes whole = file.bytes;
   for (size_t start = 0; start < file.bytes.size(); start += sector) {
     if (start + sector <= file.agreed || random_.below(torn_one_in) != 0) continue;
     const bool garbage = random_.below(3) == 0;
@@ -423,6 +426,7 @@ void SimDisk::tear(Node& file) {
           garbage && is_new ? static_cast<uint8_t>(random_.next()) : file.synced_byte(position);
     }
   }
+  if (file.bytes != whole) ++met.torn_files;
 }
 
 }  // namespace millrace::sim

@@ -63,6 +63,11 @@ class SimDisk final : public io::Disk {
   // Blocks the caller for as long as the condition holds.
   std::function<void(const std::function<bool()>&)> block_while;
 
+  // How often a fault had an effect.
+  struct {
+    uint64_t torn_files = 0, decayed_reads = 0, writes_without_space = 0;
+  } met;
+
   explicit SimDisk(io::Random& random);
 
   // Each file keeps its synced bytes and a random part of the rest, perhaps with a stretch of zeros.

@@ -2,7 +2,6 @@
 #include "protocol/delete_records.h"
 #include "protocol/delete_topics.h"
 #include "protocol/elect_leaders.h"
-#include "protocol/incremental_alter_configs.h"
 #include "sim/cluster/requests.h"
 #include "sim/cluster/workload.h"
 
@@ -86,10 +85,7 @@ class Admin {
   }
 
   io::Task<> set_config(std::string name, std::string value) {
-    constexpr int8_t kTopicResource = 2;
-    const protocol::IncrementalAlterConfigsRequest request{
-        .resources = {
-            {kTopicResource, kLastingTopic, {{.name = std::move(name), .value = std::move(value)}}}}};
+    const auto request = alter_topic_request(kLastingTopic, {{std::move(name), std::move(value)}});
     const auto reply = co_await client_.call(workload_.any_broker(), request, 1);
     if (reply && reply->body.responses.at(0).error_code == protocol::ErrorCode::invalid_config) {
       cluster_.violations().add("bad-settings", "{}", reply->body.responses[0].error_message.value_or(""));

@@ -5,7 +5,10 @@
 
 #include "base/log_sink.h"
 #include "sim/cluster/metadata_tap.h"
+#include "sim/cluster/replica_files.h"
 #include "sim/cluster/requests.h"
+#include "storage/file_names.h"
+#include "storage/folder.h"
 
 namespace millrace::sim {
 namespace {
@@ -13,9 +16,10 @@ namespace {
 bool log_is_shown = false;
 
 // A broken invariant is shown in any case, since it ends the process.
-void log_through(const io::Clock& clock) {
-  log::set_level(log_is_shown ? log::Level::debug : log::Level::error);
-  log::set_sink([&clock](log::Level level, std::string_view message) {
+void log_through(const io::Clock& clock, std::vector<std::string>& warnings) {
+  log::set_level(log_is_shown ? log::Level::debug : log::Level::warn);
+  log::set_sink([&clock, &warnings](log::Level level, std::string_view message) {
+    if (level >= log::Level::warn) warnings.emplace_back(message);
     if (!log_is_shown && !message.starts_with("stopping on a broken invariant")) return;
     constexpr std::string_view kLevels[] = {"debug", "info", "warn", "error"};
     fmt::print(stderr, "{:10.6f} {:3} {:5} {}\n",
@@ -38,14 +42,15 @@ Cluster::Cluster(const ClusterOptions& options)
       tap_(std::make_unique<MetadataTap>(violations_,
                                          [this](const metadata::ImagePtr& image) { commit(image); })),
       client_port_(world_.network(), host_of(kClients)) {
-  log_through(world_);
+  log_through(world_, warnings_);
   world_.network().latency = std::chrono::microseconds(300);
   for (int32_t id = 1; id <= options.brokers; ++id) {
     const Machine::Surroundings surroundings{
         world_,      *disks_.emplace_back(std::make_unique<SimDisk>(world_)),
         zookeeper_,  tap_->wrap(id, zookeeper_.connector(id)),
         invariants_, violations_};
-    machines_.push_back(std::make_unique<Machine>(surroundings, id, options.loops, options.settings));
+    machines_.push_back(
+        std::make_unique<Machine>(surroundings, id, options.loops, options.log_dirs, options.settings));
     machines_.back()->start();
   }
   if (!run_until([this] { return is_whole(); })) violations_.add("no-progress", "the cluster did not form");
@@ -123,6 +128,37 @@ bool Cluster::is_whole() const {
 
 const ReplicaState& Cluster::replica(int32_t broker, const std::string& topic, int32_t index) {
   return invariants_.replica(id_of(topic, index), BrokerId(broker));
+}
+
+std::string Cluster::folder(int32_t id, const std::string& topic, int32_t index) {
+  return find_replica_folder(broker(id).disk(), storage::folder_name(topic, index),
+                             id_of(topic, index).topic);
+}
+
+std::vector<std::string> Cluster::segments(int32_t id, const std::string& topic, int32_t index) {
+  const std::string found = folder(id, topic, index);
+  std::vector<std::string> paths;
+  if (found.empty()) return paths;
+  for (const std::string& name : broker(id).disk().names_in(found)) {
+    if (name.ends_with(storage::kLogSuffix)) paths.push_back(fmt::format("{}/{}", found, name));
+  }
+  return paths;
+}
+
+bool Cluster::is_intact(int32_t id, const std::string& topic, int32_t index) {
+  const SimDisk& disk = broker(id).disk();
+  const std::string found = folder(id, topic, index);
+  if (found.empty()) return false;
+  ReplicaState fresh = replica(id, topic, index);
+  const Ledger& ledger = committed(topic, index);
+  ReplicaFiles(disk, found).read(fresh);
+  const auto decayed = [&](const PlacedBatch& batch) { return batch.decayed && batch.end > fresh.start; };
+  return fresh.end >= ledger.end() && !ledger.first_lacked(fresh, ledger.end()) &&
+         !ledger.first_orphan(fresh) && std::ranges::none_of(place_batches(disk, found), decayed);
+}
+
+size_t Cluster::logged(std::string_view text) const {
+  return std::ranges::count_if(warnings_, [&](const std::string& line) { return line.contains(text); });
 }
 
 void Cluster::create_topic(const std::string& name, const std::vector<int32_t>& replicas,

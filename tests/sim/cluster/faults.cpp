@@ -6,21 +6,23 @@ namespace millrace::sim {
 using protocol::ApiKey;
 
 io::Task<> Nemesis::keep_down(int32_t victim) {
-  const auto entry = kept_down_.insert(victim);
+  kept_down_.insert(victim);
   co_await io::sleep(draw_duration());
-  kept_down_.erase(entry);
+  kept_down_.erase(kept_down_.find(victim));
   if (kept_down_.contains(victim)) co_return;
   restart(cluster_, victim);
   aim_at(victim);
 }
 
 io::Task<> Nemesis::kill(int32_t victim) {
+  count(Event::kill);
   log::info("nemesis: kill {}", victim);
   cluster_.broker(victim).kill();
   return keep_down(victim);
 }
 
 io::Task<> Nemesis::stop(int32_t victim) {
+  count(Event::stop);
   log::info("nemesis: stop {}", victim);
   cluster_.broker(victim).stop();
   return keep_down(victim);
@@ -29,12 +31,14 @@ io::Task<> Nemesis::stop(int32_t victim) {
 io::Task<> Nemesis::cut_power(int32_t victim) {
   if (!plan_.flushes && !may_lose_data(victim)) return kill(victim);
   log::info("nemesis: cut the power of {}", victim);
+  count(plan_.tears_writes ? Event::torn_power_loss : Event::power_loss);
   cluster_.broker(victim).lose_power();
   return keep_down(victim);
 }
 
 io::Task<> Nemesis::wipe(int32_t victim) {
   if (!may_lose_data(victim)) return kill(victim);
+  count(Event::wipe);
   log::info("nemesis: wipe {}", victim);
   cluster_.broker(victim).wipe();
   return keep_down(victim);
@@ -50,6 +54,7 @@ io::Task<> Nemesis::crash_in_disk_work(int32_t victim) {
 }
 
 io::Task<> Nemesis::crash_all(int32_t victim) {
+  if (plan_.flushes) count(Event::blackout);
   for (int32_t id = 1; id <= cluster_.size(); ++id) {
     if (id != victim) tasks_.spawn(cut_power(id));
   }
@@ -59,6 +64,7 @@ io::Task<> Nemesis::crash_all(int32_t victim) {
 io::Task<> Nemesis::pause(int32_t victim) {
   Process* process = cluster_.broker(victim).process();
   if (process == nullptr) co_return;
+  count(Event::pause);
   log::info("nemesis: pause {}", victim);
   process->pause();
   co_await io::sleep(draw_duration());
@@ -69,6 +75,7 @@ io::Task<> Nemesis::pause(int32_t victim) {
 io::Task<> Nemesis::slow_disk(int32_t victim) {
   Process* process = cluster_.broker(victim).process();
   if (process == nullptr) co_return;
+  count(Event::slow_disk);
   log::info("nemesis: slow the disk of {}", victim);
   process->slowest_job = dice_.one_of<io::Duration>({io::Millis(50), plan_.session_timeout});
   co_await io::sleep(2 * draw_duration());
@@ -80,6 +87,7 @@ io::Task<> Nemesis::stall_loop(int32_t victim) {
   if (process == nullptr) co_return;
   const int32_t loop = dice_.between(0, static_cast<int32_t>(plan_.cluster.loops));
   const io::Duration duration = draw_duration();
+  count(Event::stalled_loop);
   log::info("nemesis: stall loop {} of {} for {} ms", loop, victim, duration / io::Millis(1));
   process->stall_loop(static_cast<size_t>(loop), duration);
   co_await io::sleep(duration);
@@ -94,6 +102,7 @@ io::Task<> Nemesis::hold(std::vector<std::pair<int32_t, int32_t>> links, std::op
     cluster_.hold(from, to, api);
     names += fmt::format(" {}>{}", host_of(from), host_of(to));
   }
+  count(Event::silence);
   log::info("nemesis: {} {} on{} for {} ms", lost ? "lose" : "hold", api ? name(*api) : "all", names,
             duration / io::Millis(1));
   co_await io::sleep(duration);
@@ -154,6 +163,7 @@ io::Task<> Nemesis::fail_over_unevenly(int32_t victim) {
 }
 
 io::Task<> Nemesis::reset_connections(int32_t victim) {
+  count(Event::reset);
   log::info("nemesis: reset connections of {}", victim);
   for (int32_t other = Cluster::kClients; other <= cluster_.size(); ++other) {
     if (!dice_.one_in(3)) cluster_.drop(victim, other);
@@ -162,6 +172,7 @@ io::Task<> Nemesis::reset_connections(int32_t victim) {
 }
 
 io::Task<> Nemesis::stop_zookeeper(int32_t /*victim*/) {
+  count(Event::zookeeper_fault);
   log::info("nemesis: ZooKeeper goes down");
   cluster_.zookeeper().set_down(true);
   co_await io::sleep(2 * draw_duration());
@@ -170,6 +181,7 @@ io::Task<> Nemesis::stop_zookeeper(int32_t /*victim*/) {
 }
 
 io::Task<> Nemesis::cut_zookeeper(int32_t victim) {
+  count(Event::zookeeper_fault);
   log::info("nemesis: cut {} from ZooKeeper", victim);
   cluster_.zookeeper().set_cut(victim, true);
   co_await io::sleep(2 * draw_duration());
@@ -178,6 +190,7 @@ io::Task<> Nemesis::cut_zookeeper(int32_t victim) {
 }
 
 io::Task<> Nemesis::break_zookeeper_writes(int32_t /*victim*/) {
+  count(Event::zookeeper_fault);
   log::info("nemesis: ZooKeeper lags and loses replies");
   cluster_.zookeeper().behaviour() = {.max_latency = io::Millis(dice_.one_of({2, 100})),
                                       .max_staleness = io::Millis(500),
@@ -188,6 +201,7 @@ io::Task<> Nemesis::break_zookeeper_writes(int32_t /*victim*/) {
 }
 
 io::Task<> Nemesis::expire_session(int32_t victim) {
+  count(Event::zookeeper_fault);
   log::info("nemesis: expire the session of {}", victim);
   cluster_.zookeeper().expire_session(victim);
   co_return;

@@ -1,50 +1,22 @@
-#include "protocol/find_coordinator.h"
+// A group without members, which commits offsets and reads them back.
 #include "protocol/offset_commit.h"
-#include "protocol/offset_fetch.h"
-#include "sim/cluster/workload.h"
+#include "sim/cluster/coordinator_route.h"
 
 namespace millrace::sim {
 namespace {
 
-using protocol::ErrorCode;
-
 const std::string kGroup = "group";
 
-io::Task<int32_t> find_coordinator(Workload& workload, Client& client) {
-  const protocol::FindCoordinatorRequest request{.key = kGroup};
-  while (true) {
-    const auto reply = co_await client.call(workload.any_broker(), request, 3);
-    if (reply && reply->body.error_code == ErrorCode::none) co_return reply->body.node_id;
-    co_await workload.back_off();
-  }
-}
-
-// A coordinator that has not heard of its successor answers from the past, as Kafka's does.
-bool is_up_to_date(Workload& workload, int32_t coordinator) {
-  const metadata::ImagePtr image = workload.cluster.broker(coordinator).image();
-  const metadata::Topic* topic = image ? image->find_topic(metadata::kOffsetsTopic) : nullptr;
-  return topic != nullptr && workload.is_newest({topic->id, 0}, topic->partitions[0].leader_epoch);
-}
-
-io::Task<bool> read_back(Workload& workload, Client& client, int32_t coordinator) {
-  const bool up_to_date = is_up_to_date(workload, coordinator);
-  protocol::OffsetFetchRequest request{.group_id = kGroup};
-  request.topics = {{.name = kLastingTopic, .partition_indexes = {0}}};
-  const auto reply = co_await client.call(coordinator, request, 7);
-  if (!reply || reply->body.error_code != ErrorCode::none) co_return false;
-  const auto& answer = reply->body.topics.at(0).partitions.at(0);
-  if (answer.error_code != ErrorCode::none) co_return false;
-  if (up_to_date) workload.history.on_commit_fetched(Offset(answer.committed_offset));
-  co_return true;
-}
-
-io::Task<bool> commit(Workload& workload, Client& client, int32_t coordinator, Offset offset) {
+io::Task<bool> read_back_and_commit(Workload& workload, CoordinatorRoute& route, Offset offset) {
+  const std::optional<Offset> stored = co_await fetch_stable_offset(route, kGroup);
+  if (!stored) co_return false;
+  workload.history.on_commit_fetched(*stored);
   const protocol::OffsetCommitRequest request{
       .group_id = kGroup,
       .topics = {{.name = kLastingTopic, .partitions = {{.committed_offset = offset.value}}}}};
   workload.history.on_commit_sent(offset);
-  const auto reply = co_await client.call(coordinator, request, 8);
-  if (!reply || reply->body.topics.at(0).partitions.at(0).error_code != ErrorCode::none) co_return false;
+  const auto reply = co_await route.call(request, 8);
+  if (!reply || reply->topics.at(0).partitions.at(0).error_code != protocol::ErrorCode::none) co_return false;
   workload.history.on_commit_acknowledged(offset);
   co_return true;
 }
@@ -52,15 +24,12 @@ io::Task<bool> commit(Workload& workload, Client& client, int32_t coordinator, O
 }  // namespace
 
 io::Task<> commit_offsets(Workload& workload) {
-  Client client(workload.cluster.client_network(), workload.draw_timeout());
-  int32_t coordinator = co_await find_coordinator(workload, client);
+  CoordinatorRoute route(workload, kGroupKey, kGroup, workload.draw_timeout());
   for (Offset offset(1);; offset = offset + 1) {
     const bool last = workload.finishing();
-    const bool done = co_await read_back(workload, client, coordinator) &&
-                      co_await commit(workload, client, coordinator, offset);
+    const bool done = co_await read_back_and_commit(workload, route, offset);
     if (done && last) co_return;
-    co_await workload.think(io::Millis(1500));
-    if (!done) coordinator = co_await find_coordinator(workload, client);
+    co_await (done ? workload.think(io::Millis(1500)) : route.distrust());
   }
 }
 

@@ -22,13 +22,14 @@ Tag History::begin_write(const PartitionId& partition, int16_t acks, ProducerId 
 void History::on_answered(Tag tag, ErrorCode error, Offset offset) {
   Write& answered = write(tag);
   if (error != ErrorCode::none) {
+    if (error == ErrorCode::kafka_storage_error) ++invariants_.counts[Event::storage_refusal];
     if (!is_indeterminate(error)) --answered.possible_copies;
     if (offset.valid())
       violations_.add("offset-with-error", "write {} got {} and offset {}", tag, name(error), offset);
     return;
   }
   if (answered.acks != -1) return;
-  ++acknowledged_;
+  ++invariants_.counts[Event::acknowledged_write];
   const Batch* stored = invariants_.ledger(answered.partition).find(offset);
   if (stored == nullptr || stored->tag != tag || stored->base != offset) {
     violations_.add("lost-write", "write {} was acknowledged at offset {} of {}, where {} is committed", tag,
@@ -38,9 +39,11 @@ void History::on_answered(Tag tag, ErrorCode error, Offset offset) {
 }
 
 void History::on_fetched(const PartitionId& partition, Offset from, std::span<const Batch> batches) {
+  const Ledger& ledger = invariants_.ledger(partition);
   for (const Batch& batch : batches) {
-    const Batch* due = invariants_.ledger(partition).find(from);
-    if (due == nullptr || *due != batch) {
+    const Batch* last = batch.end > from ? ledger.find(batch.end - 1) : nullptr;
+    const Batch* due = last ? ledger.first_lacked({&batch, 1}, from, last->end) : ledger.find(from);
+    if (last == nullptr || due != nullptr) {
       return violations_.add("wrong-read", "a read of {} at offset {} gave {}, where {} is committed",
                              invariants_.name_of(partition), from, batch.to_string(),
                              due ? due->to_string() : "nothing");
@@ -89,6 +92,7 @@ void History::check_committed(const PartitionId& partition) {
   const std::string name = invariants_.name_of(partition);
   std::map<ProducerId, Tag> newest;
   for (const Batch& batch : invariants_.ledger(partition).batches) {
+    if (batch.is_marker()) continue;
     if (batch.tag == 0 || batch.tag > writes_.size() || write(batch.tag).partition != partition) {
       violations_.add("foreign-write", "{} holds {}, which was not sent to it", name, batch.to_string());
       continue;

@@ -36,8 +36,6 @@ class History {
   // Finds duplicated, reordered and refused writes among those that were committed.
   void finish();
 
-  size_t acknowledged() const { return acknowledged_; }
-
  private:
   struct Write {
     PartitionId partition;
@@ -56,7 +54,6 @@ class History {
   std::map<PartitionId, Offset> latest_;
   Offset acknowledged_commit_;
   std::set<Offset> unanswered_commits_;
-  size_t acknowledged_ = 0;
 };
 
 }  // namespace millrace::sim

@@ -3,11 +3,10 @@
 #include <algorithm>
 
 #include "broker/broker.h"
-#include "sim/cluster/machine.h"
 
 namespace millrace::sim {
 
-Inspector::Inspector(const broker::Broker& broker, io::Disk& disk, Invariants& invariants,
+Inspector::Inspector(const broker::Broker& broker, const SimDisk& disk, Invariants& invariants,
                      Violations& violations)
     : broker_(broker),
       id_(broker.node().config.node_id),
@@ -52,17 +51,21 @@ void Inspector::inspect(Watched& watched, const std::shared_ptr<replication::Par
                       partition.owner_before(watched.partition);
   if (opened) {
     watched.partition = partition;
-    watched.files.emplace(disk_, fmt::format("{}/{}", Machine::kDataFolder, partition->name()));
+    watched.files.emplace(disk_, find_replica_folder(disk_, partition->name(), watched.id.topic));
     watched.state = &invariants_.replica(watched.id, id_);
   }
   ReplicaState& state = *watched.state;
   const auto seen = std::tie(state.start, state.end, state.high_watermark);
   const std::tuple now(partition->start_offset(), partition->end_offset(), partition->high_watermark());
-  if (!opened && seen == now) return;
+  const ReplicaFiles::Changes changes = watched.files->notice_changes();
+  invariants_.counts[Event::mend] += changes.patched;
+  if (partition->config().compacts) invariants_.counts[Event::compaction] += changes.shrunk;
+  if (!opened && !changes.any && seen == now) return;
   std::tie(state.start, state.end, state.high_watermark) = now;
-  log::debug("{} holds {} to {}, high watermark {}", partition->name(), state.start, state.end,
-             state.high_watermark);
-  if (!watched.files->read(state)) {
+  state.stable = partition->stable_offset();
+  log::debug("{} holds {} to {}, high watermark {}, stable {}", partition->name(), state.start, state.end,
+             state.high_watermark, state.stable);
+  if (!watched.files->read(state) && !invariants_.may_fall_short(watched.id, state)) {
     violations_.add("files-differ", "{} on broker {} claims offsets {} to {}, which its files do not hold",
                     partition->name(), id_, state.start, state.end);
   }

@@ -21,7 +21,8 @@ namespace millrace::sim {
 // Looks inside one running broker, and tells the invariants what has changed there.
 class Inspector {
  public:
-  Inspector(const broker::Broker& broker, io::Disk& disk, Invariants& invariants, Violations& violations);
+  Inspector(const broker::Broker& broker, const SimDisk& disk, Invariants& invariants,
+            Violations& violations);
 
   // After a callback of this loop.
   void inspect(size_t loop);
@@ -40,7 +41,7 @@ class Inspector {
 
   const broker::Broker& broker_;
   const BrokerId id_;
-  io::Disk& disk_;
+  const SimDisk& disk_;
   Invariants& invariants_;
   Violations& violations_;
   metadata::ImagePtr applied_ = std::make_shared<const metadata::Image>();

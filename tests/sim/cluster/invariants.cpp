@@ -33,8 +33,7 @@ void Invariants::on_committed(metadata::ImagePtr image) {
     for (int32_t index = 0; const metadata::Partition* state = topic.find_partition(index); ++index) {
       Tracked& partition = partitions_[{topic.id, index}];
       partition.name = fmt::format("{}-{}", topic.name, index);
-      partition.has_retention |=
-          topic.configs.contains("retention.ms") || topic.configs.contains("retention.bytes");
+      note_settings(partition, topic.configs);
       if (!partition.states.empty() && partition.states.rbegin()->second == *state) continue;
       log::info("committed {}: {}", partition.name, describe(*state));
       check_step(partition, *state);
@@ -42,6 +41,33 @@ void Invariants::on_committed(metadata::ImagePtr image) {
       check_candidates(partition);
     }
   }
+}
+
+void Invariants::note_settings(Tracked& partition, const metadata::Configs& configs) {
+  const auto lower = [&](std::optional<int64_t>& limit, const std::string& name) {
+    const auto found = configs.find(name);
+    if (found == configs.end() || found->second.starts_with('-')) return;
+    limit = std::min<int64_t>(limit.value_or(INT64_MAX), std::stoll(found->second));
+  };
+  const auto found = configs.find("cleanup.policy");
+  const std::string policy = found == configs.end() ? "delete" : found->second;
+  partition.ledger.compacted |= policy.contains("compact");
+  lower(partition.delete_retention_ms, "delete.retention.ms");
+  if (!policy.contains("delete")) return;
+  lower(partition.retention_ms, "retention.ms");
+  lower(partition.retention_bytes, "retention.bytes");
+}
+
+bool Invariants::may_fall_short(const PartitionId& id, const ReplicaState& replica) {
+  const Tracked& partition = partitions_[id];
+  return partition.damage_expected || (partition.ledger.compacted && replica.end <= partition.ledger.end());
+}
+
+const Batch* Invariants::first_lacked(const Tracked& partition, const ReplicaState& replica, Offset limit) {
+  if (replica.end < limit) {
+    if (const Batch* unreached = partition.ledger.find(replica.end)) return unreached;
+  }
+  return partition.damage_expected ? nullptr : partition.ledger.first_lacked(replica, limit);
 }
 
 void Invariants::check_step(const Tracked& partition, const metadata::Partition& next) {
@@ -82,11 +108,23 @@ void Invariants::on_replica_changed(const PartitionId& id, BrokerId broker) {
   Tracked& partition = partitions_[id];
   const ReplicaState& replica = partition.replicas[broker];
   const Offset committed = partition.ledger.end();
-  if (const Batch* lacked = partition.ledger.first_lacked(replica, replica.high_watermark)) {
+  partition.ledger.expired_until_ms = clock_.wall_ms() - partition.delete_retention_ms.value_or(0);
+  if (const Batch* lacked = first_lacked(partition, replica, replica.high_watermark)) {
     violations_.add("committed-diverged", "{} on broker {} has high watermark {} without {}", partition.name,
                     broker, replica.high_watermark, lacked->to_string());
   } else {
     extend_ledger(partition, broker);
+  }
+  if (partition.ledger.compacted && !partition.damage_expected) {
+    if (const Batch* orphan = partition.ledger.first_orphan(replica)) {
+      violations_.add("resurrected", "{} on broker {} keeps {} without the tombstone or marker that ends it",
+                      partition.name, broker, orphan->to_string());
+    }
+  }
+  if (replica.stable > std::max(partition.ledger.stable(), replica.start) && !partition.damage_expected) {
+    violations_.add("stable-offset-unfounded",
+                    "{} on broker {} has stable offset {}, but a transaction is open at {}", partition.name,
+                    broker, replica.stable, partition.ledger.stable());
   }
   check_start(partition, broker);
   // A deleted topic's replicas owe nothing.
@@ -103,7 +141,8 @@ void Invariants::extend_ledger(Tracked& partition, BrokerId broker) {
       violations_.add("epoch-regressed", "{} has {} after epoch {}", partition.name, batch.to_string(),
                       ledger.batches.back().epoch);
     }
-    ledger.batches.push_back(batch);
+    ledger.append(batch);
+    partition.committed_bytes += batch.size;
   }
   if (replica.high_watermark > ledger.end()) {
     violations_.add("watermark-unfounded", "{} on broker {} has high watermark {}, but its batches reach {}",
@@ -111,15 +150,35 @@ void Invariants::extend_ledger(Tracked& partition, BrokerId broker) {
   }
 }
 
+// Where the first batch begins that is neither too old, nor followed by retention.bytes.
+Offset Invariants::retention_limit(const Tracked& partition) const {
+  auto after = static_cast<int64_t>(partition.most_bytes);
+  for (const Batch& batch : partition.ledger.batches) {
+    after -= static_cast<int64_t>(batch.size);
+    const bool old = partition.retention_ms && batch.timestamp <= clock_.wall_ms() - *partition.retention_ms;
+    const bool surplus = partition.retention_bytes && after >= *partition.retention_bytes;
+    const bool gone = batch.end <= std::max(partition.deletable_below, partition.ledger.deleted_below);
+    if (!old && !surplus && !gone) return batch.base;
+  }
+  return partition.ledger.end();
+}
+
 void Invariants::check_start(Tracked& partition, BrokerId broker) {
-  const Offset start = partition.replicas[broker].start;
-  const Offset committed = partition.ledger.end();
-  const Offset limit = partition.has_retention ? committed : std::min(committed, partition.deletable_below);
+  const ReplicaState& replica = partition.replicas[broker];
+  uint64_t bytes = partition.committed_bytes;
+  for (const Batch& batch : batches_after(replica.batches, partition.ledger.end())) bytes += batch.size;
+  partition.most_bytes = std::max(partition.most_bytes, bytes);
+
+  const Offset start = replica.start;
+  if (start <= partition.ledger.deleted_below) return;
+  if (start > partition.deletable_below) ++counts[Event::deletion];
+  const Offset limit =
+      std::max(retention_limit(partition), std::min(partition.ledger.end(), partition.deletable_below));
   if (start > limit) {
     violations_.add("wrongly-deleted", "{} on broker {} starts at {}, past {}", partition.name, broker, start,
                     limit);
   }
-  partition.ledger.deleted_below = std::max(partition.ledger.deleted_below, start);
+  partition.ledger.deleted_below = start;
 }
 
 void Invariants::check_candidates(Tracked& partition, BrokerId only) {
@@ -128,12 +187,29 @@ void Invariants::check_candidates(Tracked& partition, BrokerId only) {
   for (const BrokerId broker : state.replicas) {
     if ((only.valid() && broker != only) || (!among(state.isr, broker) && !among(state.elr, broker)))
       continue;
-    if (const Batch* lacked =
-            partition.ledger.first_lacked(partition.replicas[broker], partition.ledger.end())) {
+    if (const Batch* lacked = first_lacked(partition, partition.replicas[broker], partition.ledger.end())) {
       violations_.add("candidate-incomplete", "{} on broker {} lacks committed {}, with {}", partition.name,
                       broker, lacked->to_string(), describe(state));
     }
   }
+}
+
+std::optional<std::string> Invariants::stuck_stable_offset() const {
+  for (const auto& [id, partition] : partitions_) {
+    if (partition.states.empty() || image_->was_removed(id.topic)) continue;
+    const Ledger& ledger = partition.ledger;
+    if (ledger.stable() < ledger.end())
+      return fmt::format("no marker ends {} in {}", ledger.find(ledger.stable())->to_string(),
+                         partition.name);
+    for (const auto& [broker, replica] : partition.replicas) {
+      if (among(partition.states.rbegin()->second.isr, broker) && replica.stable.valid() &&
+          replica.high_watermark == ledger.end() && replica.stable < ledger.end()) {
+        return fmt::format("{} on broker {} stays at {}, though every transaction has ended", partition.name,
+                           broker, replica.stable);
+      }
+    }
+  }
+  return std::nullopt;
 }
 
 void Invariants::allow_deletion(const PartitionId& id, Offset below) {

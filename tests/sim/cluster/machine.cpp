@@ -29,23 +29,33 @@ struct Machine::Life {
   io::Scope tasks;
 };
 
-Machine::Machine(Surroundings surroundings, int32_t id, size_t loops,
+Machine::Machine(Surroundings surroundings, int32_t id, size_t loops, size_t log_dirs,
                  std::vector<std::string> common_settings)
     : settings{fmt::format("broker.id={}", id), fmt::format("broker.rack=r{}", id),
                fmt::format("listeners=PLAINTEXT://{}:{}", host_of(id), kBrokerPort),
-               fmt::format("log.dirs={}", kDataFolder), "zookeeper.connect=zookeeper:2181"},
+               "zookeeper.connect=zookeeper:2181"},
       around_(surroundings),
       id_(id),
       loops_(loops) {
+  for (size_t number = 1; number <= log_dirs; ++number) {
+    disk().volume(
+        log_dirs_.emplace_back(number == 1 ? kDataFolder : fmt::format("{}{}", kDataFolder, number)));
+  }
+  settings.push_back(fmt::format("log.dirs={}", fmt::join(log_dirs_, ",")));
+  disk().block_while = [this](const std::function<bool()>& condition) {
+    if (life_ && Process::running_host() == host_of(id_.value)) life_->process.block_while(condition);
+  };
   settings.insert(settings.end(), common_settings.begin(), common_settings.end());
-  disk().fault = [this](SimDisk::Operation operation, const std::string&) {
-    return on_disk_operation(operation);
+  disk().fault = [this](SimDisk::Operation operation, const std::string& path) {
+    const std::optional<Errc> crashed = on_disk_operation(operation);
+    return crashed || !fault || Process::running_host().empty() ? crashed : fault(operation, path);
   };
 }
 
 Machine::~Machine() {
   kill();
   disk().fault = {};
+  disk().block_while = [](const std::function<bool()>&) {};
 }
 
 bool Machine::is_serving() const {
@@ -65,6 +75,7 @@ void Machine::start() {
       *processes_.emplace_back(std::make_unique<Process>(around_.world, host_of(id_.value), disk(), loops_));
   process.runtime().zookeeper = &around_.connector;
   life_ = std::make_unique<Life>(process, loaded->config, around_);
+  process.may_block = [this] { return disk().has_hung_volume(); };
   process.after_callback = [this](size_t loop) { life_->inspector.inspect(loop); };
   process.runtime().control.post([this] { life_->tasks.spawn(live(*life_)); });
 }
@@ -118,8 +129,13 @@ void Machine::lose_power() {
 }
 
 void Machine::wipe() {
+  for (const std::string& log_dir : log_dirs_) wipe(log_dir);
+}
+
+void Machine::wipe(const std::string& log_dir) {
   kill();
-  MILLRACE_CHECK(disk().remove(std::string(kDataFolder)) && disk().sync_folder("/"));
+  disk().volume(log_dir) = {};
+  MILLRACE_CHECK(disk().remove(log_dir) && disk().sync_folder("/"));
 }
 
 void Machine::crash_in_disk_work(Crash crash, uint64_t changes) {
@@ -134,6 +150,7 @@ std::optional<Errc> Machine::on_disk_operation(SimDisk::Operation operation) {
   if (!fuse_ || operation == SimDisk::Operation::read || operation == SimDisk::Operation::open)
     return std::nullopt;
   if (fuse_->changes-- > 0) return std::nullopt;
+  ++around_.invariants.counts[Event::crash_in_disk_work];
   log::info("crashing in disk work");
   life_->process.freeze();
   around_.zookeeper.crash(id_.value);

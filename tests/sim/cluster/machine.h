@@ -33,8 +33,11 @@ class Machine {
   static constexpr std::string_view kDataFolder = "/data";
 
   std::vector<std::string> settings;  // "key=value"; read at each start.
+  // As SimDisk::fault, which the machine itself uses; asked only about the broker's own work.
+  std::function<std::optional<Errc>(SimDisk::Operation, const std::string& path)> fault;
 
-  Machine(Surroundings surroundings, int32_t id, size_t loops, std::vector<std::string> common_settings);
+  Machine(Surroundings surroundings, int32_t id, size_t loops, size_t log_dirs,
+          std::vector<std::string> common_settings);
   ~Machine();
 
   void start();
@@ -42,6 +45,7 @@ class Machine {
   void kill();        // As kill -9: what was written survives.
   void lose_power();  // What was not synced may be lost, and the host is silent until start().
   void wipe();        // Kills it and empties its disk.
+  void wipe(const std::string& log_dir);  // Kills it and puts a new, working volume there.
   // Crashes in the midst of a change to the disk, after this many more.
   void crash_in_disk_work(Crash crash, uint64_t changes);
   void cancel_crash() { fuse_.reset(); }
@@ -53,6 +57,7 @@ class Machine {
   const std::optional<Error>& exit_error() const { return exit_error_; }
 
   SimDisk& disk() { return around_.disk; }
+  const std::vector<std::string>& log_dirs() const { return log_dirs_; }
   // To pause or slow down. Null unless it is running, as are the next two.
   Process* process();
   const broker::Broker* broker() const;
@@ -73,6 +78,7 @@ class Machine {
   const Surroundings around_;
   const BrokerId id_;
   const size_t loops_;
+  std::vector<std::string> log_dirs_;
   std::unique_ptr<Life> life_;
   std::vector<std::unique_ptr<Process>>
       processes_;  // The dead are kept, since others may still post to them.

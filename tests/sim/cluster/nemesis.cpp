@@ -21,6 +21,7 @@ Nemesis::~Nemesis() {
   cluster_.heal();
   cluster_.zookeeper().set_down(false);
   cluster_.zookeeper().behaviour() = {};
+  heal_disks();
   for (int32_t id = 1; id <= cluster_.size(); ++id) {
     cluster_.broker(id).cancel_crash();
     if (Process* process = cluster_.broker(id).process()) {
@@ -49,12 +50,25 @@ void Nemesis::draw_mix() {
                                              {&Nemesis::cut_zookeeper, 2},
                                              {&Nemesis::break_zookeeper_writes, 2},
                                              {&Nemesis::expire_session, 1},
-                                             {&Nemesis::fail_over_unevenly, 5}};
+                                             {&Nemesis::fail_over_unevenly, 5},
+                                             {&Nemesis::rot_log, 5},
+                                             {&Nemesis::rot_every_replica, 3},
+                                             {&Nemesis::rot_index, 1},
+                                             {&Nemesis::fill_disk, 4},
+                                             {&Nemesis::fail_sync, 4},
+                                             {&Nemesis::fail_directory, 2},
+                                             {&Nemesis::hang_directory, 1}};
+  if (plan_.picks_on_disks) {
+    mix_ = {&Nemesis::cut_power,         &Nemesis::crash_in_disk_work, &Nemesis::rot_log,
+            &Nemesis::rot_every_replica, &Nemesis::rot_index,          &Nemesis::fill_disk,
+            &Nemesis::fail_sync,         &Nemesis::fail_directory};
+  }
   while (mix_.size() < 8) {
     for (const auto& [fault, weight] : kinds) {
       if (dice_.one_in(3)) mix_.insert(mix_.end(), static_cast<size_t>(weight), fault);
     }
   }
+  if (plan_.flushes && dice_.one_in(2)) mix_.insert(mix_.end(), mix_.size() / 4, &Nemesis::crash_all);
   aims_one_in_ = dice_.one_of<uint64_t>({2, 4, 10});
   most_active_ = dice_.one_of<size_t>({2, 3, 3, 5});
 }
@@ -74,7 +88,9 @@ io::Task<> Nemesis::supervise() {
     for (int32_t id = 1; id <= cluster_.size(); ++id) {
       if (!kept_down_.contains(id)) restart(cluster_, id);
     }
-    if (kept_down_.empty() && cluster_.is_whole()) lossy_.clear();
+    if (lossy_.empty() || !kept_down_.empty() || !cluster_.is_whole() || !all_are_intact()) continue;
+    lossy_.clear();
+    sparing_processes_ = false;
   }
 }
 
@@ -110,10 +126,12 @@ void Nemesis::aim_at(int32_t victim) {
 io::Task<> Nemesis::strike(int32_t victim, io::Duration delay) {
   if (active_ == most_active_) co_return;
   ++active_;
-  ++faults_;
   workload_.excite();
   if (delay.count() > 0) co_await io::sleep(delay);
-  co_await (this->*dice_.one_of(mix_))(victim);
+  const Fault fault = sparing_processes_ ? dice_.one_of({&Nemesis::pause, &Nemesis::isolate,
+                                                         &Nemesis::cut_link, &Nemesis::reset_connections})
+                                         : dice_.one_of(mix_);
+  co_await (this->*fault)(victim);
   --active_;
 }
 

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <map>
 #include <set>
 #include <vector>
 
+#include "sim/cluster/replica_files.h"
 #include "sim/cluster/workload.h"
 
 namespace millrace::sim {
@@ -15,11 +17,16 @@ class Nemesis {
   // Heals all but the brokers that are down.
   ~Nemesis();
 
-  size_t faults() const { return faults_; }
-
  private:
   using Fault = io::Task<> (Nemesis::*)(int32_t victim);
 
+  struct Replica {
+    int32_t broker;
+    std::string topic;
+    int32_t index;
+  };
+
+  void count(Event event) { ++cluster_.invariants().counts[event]; }
   void draw_mix();
   io::Task<> strike_at_random();
   io::Task<> supervise();
@@ -53,17 +60,35 @@ class Nemesis {
   io::Task<> break_zookeeper_writes(int32_t victim);
   io::Task<> expire_session(int32_t victim);
 
+  io::Task<> rot_log(int32_t victim);
+  io::Task<> rot_every_replica(int32_t victim);
+  io::Task<> rot_index(int32_t victim);
+  io::Task<> fill_disk(int32_t victim);
+  io::Task<> fail_sync(int32_t victim);
+  io::Task<> fail_directory(int32_t victim);
+  io::Task<> hang_directory(int32_t victim);
+  std::vector<Replica> replicas_on(int32_t broker);
+  std::vector<PlacedBatch> committed_batches(const Replica& replica);
+  bool all_are_intact();
+  void flip_bit_of(int32_t broker, const PlacedBatch& batch);
+  Volume& sicken(int32_t victim, std::string_view how);
+  void end_sickness(int32_t victim);
+  io::Task<> shut_down(int32_t victim);
+  void start_despite_disk(int32_t victim);
+  void heal_disks();
+
   Workload& workload_;
   Cluster& cluster_;
   Dice& dice_;
   const Plan& plan_;
   std::vector<Fault> mix_;  // A fault is here as often as its weight.
   uint64_t aims_one_in_ = 1;
-  size_t faults_ = 0;
   size_t active_ = 0;
   size_t most_active_ = 1;
   std::multiset<int32_t> kept_down_;
   std::set<int32_t> lossy_;  // May have lost data since the cluster was last whole.
+  bool sparing_processes_ = false;
+  std::map<int32_t, std::string> sick_;  // The log directory that fails or hangs.
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
   io::Scope tasks_;
 };

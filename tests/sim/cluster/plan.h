@@ -8,6 +8,9 @@
 
 namespace millrace::sim {
 
+// Of the members of a group, in both protocols.
+inline constexpr io::Millis kMemberSession(2000);
+
 // The shape of one random run. Each seed draws its own, so that some runs have much of what most lack.
 struct Plan {
   static Plan draw(uint64_t seed);
@@ -18,14 +21,21 @@ struct Plan {
   io::Duration session_timeout;  // Sets the pace of faults too.
   io::Duration chaos;            // How long faults go on.
   bool cold_disks;
+  bool tears_writes;
+  bool picks_on_disks;  // No other faults.
+  int64_t disk_bytes;   // Of each log directory. -1: the brokers cannot tell.
 
   int32_t partitions;  // Of the topic that stays.
   int32_t replicas;
   int32_t min_isr;  // Never lowered past this, so min_isr - 1 replicas may lose data at a time.
   bool flushes;     // flush.messages=1: a power loss loses nothing that was promised.
+  bool compacts;
   metadata::Configs topic_configs;
+  metadata::Configs coordinator_topic_configs;
   bool has_short_lived_topic;
-  bool has_group;
+  bool has_group;                             // One that only commits offsets.
+  int32_t classic_members, consumer_members;  // Of another group.
+  int32_t transactional_producers;
   bool reads_from_followers;
 };
 

@@ -18,11 +18,7 @@ struct Write {
   bool acknowledged = false;
 };
 
-Write draw_write(Workload& workload, BatchSpec& spec) {
-  spec.records = workload.dice.one_of({1, 1, 2, 5});
-  spec.value_size = workload.dice.one_in(100) ? 20'000 : workload.dice.one_of<size_t>({8, 8, 100});
-  return {spec.tag, make_batch(spec, workload.cluster.world().wall_ms())};
-}
+Write draw_write(Workload& workload, BatchSpec& spec) { return {spec.tag, draw_batch(workload, spec)}; }
 
 // Pipelines those that have not been acknowledged. Returns whether all now are.
 io::Task<bool> send(Workload& workload, Route& route, std::deque<Write>& writes, int16_t acks) {
@@ -65,6 +61,19 @@ io::Task<ProducerId> get_producer_id(Workload& workload, Client& client) {
 }
 
 }  // namespace
+
+// A few keys change often, and the others so seldom that a tombstone is their last record for long.
+SharedBytes draw_batch(Workload& workload, BatchSpec& spec) {
+  Dice& dice = workload.dice;
+  spec.records = dice.one_of({1, 1, 2, 5});
+  spec.value_size = dice.one_in(100) ? 20'000 : dice.one_of<size_t>({8, 8, 100});
+  spec.codec =
+      dice.one_in(10) ? dice.one_of({records::Codec::snappy, records::Codec::lz4}) : records::Codec::none;
+  spec.updates.clear();
+  while (workload.plan.compacts && std::ssize(spec.updates) < spec.records)
+    spec.updates.push_back({fmt::format("k{}", dice.between(0, dice.one_of({3, 30}))), dice.one_in(4)});
+  return make_batch(spec, workload.cluster.world().wall_ms());
+}
 
 // Retries for ever, with at most five batches sent since the oldest that is not acknowledged.
 io::Task<> produce_idempotently(Workload& workload, std::string topic, int32_t index) {

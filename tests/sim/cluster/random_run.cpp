@@ -8,13 +8,13 @@ namespace {
 // Each returns what is still amiss, or nothing.
 using Goal = std::function<std::optional<std::string>()>;
 
-void reach(Cluster& cluster, const Goal& goal) {
+void reach(Cluster& cluster, const Goal& goal, std::string_view check = "no-progress") {
   const io::Instant deadline = cluster.world().now() + std::chrono::seconds(60);
   while (cluster.violations().empty()) {
     for (int32_t id = 1; id <= cluster.size(); ++id) restart(cluster, id);
     const std::optional<std::string> amiss = goal();
     if (!amiss) return;
-    if (cluster.world().now() >= deadline) return cluster.violations().add("no-progress", "{}", *amiss);
+    if (cluster.world().now() >= deadline) return cluster.violations().add(check, "{}", *amiss);
     cluster.run_for(io::Millis(100));
   }
 }
@@ -24,7 +24,6 @@ std::optional<std::string> unfinished_client(const Workload& workload) {
   return fmt::format("stuck: {}", fmt::join(workload.unfinished(), ", "));
 }
 
-// Every committed batch has been compared already, so replicas that end where the ledger does are identical.
 std::optional<std::string> unsettled_partition(Cluster& cluster) {
   for (const metadata::TopicPtr& topic : cluster.image().topics()) {
     for (int32_t index = 0; const metadata::Partition* state = topic->find_partition(index); ++index) {
@@ -33,9 +32,12 @@ std::optional<std::string> unsettled_partition(Cluster& cluster) {
       const Offset end = cluster.committed(topic->name, index).end();
       for (const BrokerId broker : state->replicas) {
         const ReplicaState& replica = cluster.replica(broker.value, topic->name, index);
-        if (replica.end == end && replica.high_watermark == end) continue;
-        return fmt::format("{}-{} on broker {} ends at {} with high watermark {}, but {} is committed",
-                           topic->name, index, broker, replica.end, replica.high_watermark, end);
+        if (replica.end != end || replica.high_watermark != end) {
+          return fmt::format("{}-{} on broker {} ends at {} with high watermark {}, but {} is committed",
+                             topic->name, index, broker, replica.end, replica.high_watermark, end);
+        }
+        if (!cluster.is_intact(broker.value, topic->name, index))
+          return fmt::format("{}-{} on broker {} is still damaged", topic->name, index, broker);
       }
     }
   }
@@ -51,35 +53,51 @@ size_t count_elections(const metadata::Image& image) {
   return count;
 }
 
-void exercise(Cluster& cluster, const Plan& plan, Outcome& outcome) {
+void exercise(Cluster& cluster, const Plan& plan) {
   Workload workload(cluster, plan);
   if (!cluster.violations().empty()) return;
   {
     const Nemesis nemesis(workload);
     std::ignore = cluster.run_until([&] { return !cluster.violations().empty(); }, plan.chaos);
-    outcome.faults = nemesis.faults();
   }
   workload.finish();
   reach(cluster, [&] { return unfinished_client(workload); });
-  reach(cluster, [&] { return unsettled_partition(cluster); });
+  const Goal settled = [&] { return unsettled_partition(cluster); };
+  reach(cluster, settled);
+  reach(cluster, [&] { return cluster.invariants().stuck_stable_offset(); }, "stuck-stable-offset");
+  reach(cluster, settled);
   workload.history.finish();
-  outcome.acknowledged = workload.history.acknowledged();
+  if (cluster.violations().empty()) workload.transactions.finish();
 }
 
 }  // namespace
 
-Outcome run_seed(uint64_t seed) {
-  const Plan plan = Plan::draw(seed);
+Outcome run_seed(uint64_t seed) { return run_plan(Plan::draw(seed)); }
+
+Outcome run_plan(const Plan& plan) {
   Cluster cluster(plan.cluster);
   log::info("plan: {}", plan.to_string());
   cluster.world().network().latency = plan.latency;
-  for (int32_t id = 1; id <= cluster.size(); ++id) cluster.broker(id).disk().cached = !plan.cold_disks;
+  for (int32_t id = 1; id <= cluster.size(); ++id) {
+    SimDisk& disk = cluster.broker(id).disk();
+    disk.cached = !plan.cold_disks;
+    disk.tears_writes = plan.tears_writes;
+    for (const std::string& log_dir : cluster.broker(id).log_dirs())
+      disk.volume(log_dir).capacity = plan.disk_bytes;
+  }
 
   Outcome outcome;
-  if (cluster.violations().empty()) exercise(cluster, plan, outcome);
+  if (cluster.violations().empty()) exercise(cluster, plan);
   outcome.violations = cluster.violations().all();
   outcome.trace_hash = cluster.world().network().trace_hash() ^ cluster.world().next();
-  outcome.elections = count_elections(cluster.image());
+  outcome.counts = cluster.invariants().counts;
+  outcome.counts[Event::election] = count_elections(cluster.image());
+  for (int32_t id = 1; id <= cluster.size(); ++id) {
+    const auto& met = cluster.broker(id).disk().met;
+    outcome.counts[Event::torn_file] += met.torn_files;
+    outcome.counts[Event::decayed_read] += met.decayed_reads;
+    outcome.counts[Event::write_without_space] += met.writes_without_space;
+  }
   return outcome;
 }
 

@@ -7,6 +7,8 @@ namespace {
 
 using protocol::ErrorCode;
 
+constexpr size_t kLargestCopiedRead = 16 * 1024;
+
 protocol::FetchRequest fetch_request(Workload& workload, const Route& route, Offset position) {
   return {
       .max_wait_ms = static_cast<int32_t>(route.client.timeout() / io::Millis(2)),
@@ -29,9 +31,12 @@ std::vector<Batch> batches_of(Workload& workload, const protocol::Records& recor
 }
 
 // Reads from `position` and moves it on. Returns the replica to read from next, or none after an error.
-io::Task<std::optional<int32_t>> fetch(Workload& workload, Route& route, int32_t source, Offset& position) {
+io::Task<std::optional<int32_t>> fetch(Workload& workload, Route& route, int32_t source, Offset& position,
+                                       bool only_committed) {
   protocol::FetchRequest request = fetch_request(workload, route, position);
+  request.isolation_level = only_committed ? 1 : 0;
   if (workload.plan.reads_from_followers) request.rack_id = fmt::format("r{}", workload.any_broker());
+  const uint64_t flips = workload.cluster.invariants().counts[Event::flipped_bit];
   const auto reply = co_await route.client.call(source, request, 16);
   if (!reply || reply->body.responses.empty()) co_return std::nullopt;
   const auto& answer = reply->body.responses[0].partitions.at(0);
@@ -41,15 +46,28 @@ io::Task<std::optional<int32_t>> fetch(Workload& workload, Route& route, int32_t
     position = std::max(position, workload.cluster.invariants().ledger(route.partition).deleted_below);
   }
   if (answer.error_code != ErrorCode::none) co_return std::nullopt;
+  // The simulated disk has no pages to pin, so a bit can flip in a file range that was checked and is on its
+  // way.
+  if (std::get<ByteView>(answer.records).size() > kLargestCopiedRead &&
+      flips != workload.cluster.invariants().counts[Event::flipped_bit]) {
+    co_return std::nullopt;
+  }
   const std::vector<Batch> batches = batches_of(workload, answer.records);
   workload.history.on_fetched(route.partition, position, batches);
+  if (only_committed) {
+    Transactions::Aborted aborted;
+    for (const auto& each :
+         answer.aborted_transactions.value_or(decltype(answer.aborted_transactions)::value_type()))
+      aborted.emplace(Offset(each.first_offset), ProducerId(each.producer_id));
+    workload.transactions.on_read_committed(route.partition, batches, std::move(aborted));
+  }
   if (!batches.empty()) position = batches.back().end;
   co_return answer.preferred_read_replica >= 0 ? answer.preferred_read_replica : source;
 }
 
 }  // namespace
 
-io::Task<> consume(Workload& workload, std::string topic, int32_t index) {
+io::Task<> consume(Workload& workload, std::string topic, int32_t index, bool only_committed) {
   Route route(workload, std::move(topic), index);
   PartitionId partition;
   Offset position;
@@ -60,8 +78,9 @@ io::Task<> consume(Workload& workload, std::string topic, int32_t index) {
     if (std::exchange(partition, route.partition) != route.partition) position = Offset(0);
     if (!last && workload.dice.one_in(20))
       position = Offset(workload.dice.between(0, static_cast<int32_t>(position.value)));
-    source = co_await fetch(workload, route, source.value_or(route.leader), position);
-    if (source && last && position == workload.cluster.invariants().ledger(partition).end()) co_return;
+    source = co_await fetch(workload, route, source.value_or(route.leader), position, only_committed);
+    const Ledger& ledger = workload.cluster.invariants().ledger(partition);
+    if (source && last && position >= (only_committed ? ledger.stable() : ledger.end())) co_return;
     co_await (source ? workload.think(io::Millis(last ? 0 : 800)) : route.distrust());
   }
 }

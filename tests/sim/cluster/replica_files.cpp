@@ -11,37 +11,87 @@ bool reaches_end(const ReplicaState& replica) {
 
 }  // namespace
 
-bool ReplicaFiles::read(ReplicaState& replica) {
-  if (file_ && !reaches_end(replica)) read_on(replica);
-  if (!file_ || !reaches_end(replica)) read_all(replica);
-  return replica.start == replica.end ||
-         (reaches_end(replica) && replica.batches.front().base <= replica.start);
+std::string find_replica_folder(const SimDisk& disk, const std::string& name, const TopicId& topic) {
+  for (const std::string& log_dir : disk.names_in("/")) {
+    std::string folder = fmt::format("/{}/{}", log_dir, name);
+    if (disk.peek(fmt::format("{}/topic-id.v1.{}", folder, topic.to_string()))) return folder;
+  }
+  return {};
 }
 
-// Until a truncation has reached the disk, a segment holds more than the log does.
+std::vector<PlacedBatch> place_batches(const SimDisk& disk, const std::string& folder) {
+  std::vector<PlacedBatch> placed;
+  for (const std::string& name : disk.names_in(folder)) {
+    if (!storage::parse_segment_name(name, storage::kLogSuffix)) continue;
+    const std::string path = fmt::format("{}/{}", folder, name);
+    const auto file = disk.peek(path);
+    uint64_t position = 0;
+    for (const records::BatchView batch : records::Batches(file->bytes)) {
+      const bool decayed =
+          file->decay.lower_bound(position) != file->decay.lower_bound(position + batch.size());
+      placed.push_back({batch.base_offset(), batch.next_offset(), path, position, batch.size(), decayed});
+      position += batch.size();
+    }
+  }
+  return placed;
+}
+
+ReplicaFiles::Changes ReplicaFiles::notice_changes() {
+  Changes changes;
+  if (std::exchange(name_changes_, disk_.name_changes()) == disk_.name_changes()) return changes;
+  Segments found;
+  for (const std::string& name : disk_.names_in(folder_)) {
+    if (const std::optional<Offset> base = storage::parse_segment_name(name, storage::kLogSuffix))
+      found[*base] = disk_.peek(folder_ + "/" + name);
+  }
+  for (const auto& [base, file] : found) {
+    const auto old = segments_.find(base);
+    if (old == segments_.end() || old->second == file) continue;
+    if (!old->second->decay.empty()) {
+      ++changes.patched;
+    } else if (file->bytes.size() < old->second->bytes.size()) {
+      ++changes.shrunk;
+    }
+  }
+  changes.any = found != segments_;
+  if (changes.any) file_.reset();
+  segments_ = std::move(found);
+  return changes;
+}
+
+bool ReplicaFiles::read(ReplicaState& replica) {
+  notice_changes();
+  if (file_ && !reaches_end(replica)) read_on(replica);
+  if (!file_ || !reaches_end(replica)) read_all(replica);
+  return replica.start == replica.end || reaches_end(replica);
+}
+
+// Until a truncation or a merger has reached the disk, a segment may overlap the next.
 void ReplicaFiles::read_all(ReplicaState& replica) {
   replica.batches.clear();
   file_.reset();
-  for (const io::FolderEntry& entry : disk_.list(folder_).value_or(std::vector<io::FolderEntry>())) {
-    const std::optional<Offset> base = storage::parse_segment_name(entry.name, storage::kLogSuffix);
-    if (!base || *base >= replica.end) continue;
-    std::erase_if(replica.batches, [&](const Batch& batch) { return batch.end > *base; });
-    if (!replica.batches.empty() && replica.batches.back().end != *base) replica.batches.clear();
-    file_ = disk_.open(folder_ + "/" + entry.name, io::OpenMode::read).value_or(nullptr);
+  for (const auto& [base, file] : segments_) {
+    if (base >= replica.end) break;
+    while (!replica.batches.empty() && replica.batches.back().end > base) replica.batches.pop_back();
+    file_ = file;
     position_ = 0;
-    if (file_) read_on(replica);
+    read_on(replica);
   }
 }
 
+// It steps over what a scenario has overwritten.
 void ReplicaFiles::read_on(ReplicaState& replica) {
-  const uint64_t size = file_->size().value_or(0);
-  Bytes bytes(size - std::min(size, position_));
-  if (!file_->read_at(position_, bytes)) return;
-  for (const records::BatchView batch : records::Batches(bytes)) {
-    const bool follows = replica.batches.empty() || replica.batches.back().end == batch.base_offset();
-    if (!follows || batch.next_offset() > replica.end || !batch.crc_ok()) return;
-    replica.batches.push_back(Batch::of(batch));
-    position_ += batch.size();
+  for (uint64_t next = position_; next + records::kBatchHeaderSize <= file_->bytes.size();) {
+    const records::BatchView batch(ByteView(file_->bytes).subspan(next));
+    if (!batch.crc_ok()) {
+      ++next;
+      continue;
+    }
+    next += batch.size();
+    const bool follows = replica.batches.empty() || replica.batches.back().end <= batch.base_offset();
+    if (!follows || batch.next_offset() > replica.end) continue;
+    replica.batches.push_back(Batch::of(records::BatchView(batch.bytes())));
+    position_ = next;
   }
 }
 

@@ -15,15 +15,22 @@ std::vector<std::vector<int32_t>> draw_assignment(Workload& workload, int32_t pa
 }
 
 Workload::Workload(Cluster& on, const Plan& drawn)
-    : cluster(on), plan(drawn), dice(on.world()), history(on.invariants(), on.violations()) {
+    : cluster(on),
+      plan(drawn),
+      dice(on.world()),
+      history(on.invariants(), on.violations()),
+      transactions(on.invariants(), on.violations()),
+      owners(on.world(), on.violations()) {
+  const bool has_members = plan.classic_members + plan.consumer_members > 0;
   create(kLastingTopic, plan.partitions);
   if (plan.has_short_lived_topic) create(kShortLivedTopic, 1);
-  if (plan.has_group) {
-    // The offsets topic is made now, since one made during faults may get fewer replicas than the plan needs.
-    MILLRACE_CHECK(
-        cluster.wait(cluster.call(1, protocol::FindCoordinatorRequest{.key = "any"}, 3)).has_value());
-    clients_.spawn(run("group", commit_offsets(*this)));
-  }
+  if (has_members) create(kSharedTopic, kSharedPartitions);
+  if (plan.has_group || has_members || plan.transactional_producers > 0)
+    create_coordinator_topic(kGroupKey, metadata::kOffsetsTopic);
+  if (plan.transactional_producers > 0)
+    create_coordinator_topic(kTransactionKey, metadata::kTransactionsTopic);
+  if (!cluster.violations().empty()) return;
+  add_coordinated_clients();
   for (int32_t index = 0; index < plan.partitions; ++index) add_clients(kLastingTopic, index);
   if (plan.has_short_lived_topic) add_clients(kShortLivedTopic, 0);
   clients_.spawn(run("admin", administer(*this)));
@@ -39,6 +46,31 @@ void Workload::create(const std::string& topic, int32_t partitions) {
   }
 }
 
+// Now, since one that is made during faults may get fewer replicas than the plan needs.
+void Workload::create_coordinator_topic(int8_t key_type, std::string_view topic) {
+  for (int attempts = 0; cluster.broker(1).image()->find_topic(topic) == nullptr; ++attempts) {
+    if (attempts == 100)
+      return cluster.violations().add("no-progress", "a healthy cluster did not make {}", topic);
+    std::ignore = cluster.wait(cluster.call(1, protocol::FindCoordinatorRequest{"any", key_type}, 3));
+    cluster.run_for(io::Millis(100));
+  }
+  if (plan.coordinator_topic_configs.empty()) return;
+  const auto reply = cluster.wait(
+      cluster.call(1, alter_topic_request(std::string(topic), plan.coordinator_topic_configs), 1));
+  if (!reply || reply->body.responses.at(0).error_code != protocol::ErrorCode::none)
+    cluster.violations().add("bad-settings", "the settings of {} were refused", topic);
+}
+
+void Workload::add_coordinated_clients() {
+  if (plan.has_group) clients_.spawn(run("group", commit_offsets(*this)));
+  for (int32_t number = 0; number < plan.transactional_producers; ++number)
+    clients_.spawn(run("transactional producer", transact(*this, number)));
+  for (int32_t number = 0; number < plan.classic_members; ++number)
+    clients_.spawn(run("classic member", take_part_classically(*this, number)));
+  for (int32_t number = 0; number < plan.consumer_members; ++number)
+    clients_.spawn(run("consumer member", take_part_by_heartbeats(*this, plan.classic_members + number)));
+}
+
 void Workload::add_clients(const std::string& topic, int32_t index) {
   const auto add = [&](std::string_view role, io::Task<> client) {
     clients_.spawn(run(fmt::format("{} of {}-{}", role, topic, index), std::move(client)));
@@ -46,6 +78,8 @@ void Workload::add_clients(const std::string& topic, int32_t index) {
   add("idempotent producer", produce_idempotently(*this, topic, index));
   if (!dice.one_in(3)) add("producer", produce_without_retries(*this, topic, index));
   if (dice.one_in(2)) add("consumer", consume(*this, topic, index));
+  if (topic == kLastingTopic && plan.transactional_producers > 0)
+    add("reader of committed transactions", consume(*this, topic, index, true));
   // ListOffsets knows topics by name alone.
   if (topic == kLastingTopic && dice.one_in(2)) add("offset poller", poll_latest_offset(*this, index));
 }
@@ -81,6 +115,11 @@ io::Task<> Workload::think(io::Duration most) {
 }
 
 io::Task<> Workload::back_off() { return think(io::Millis(600)); }
+
+bool Workload::members_may_end() {
+  group_settled_ |= finishing_ && owners.owned_partitions() == kSharedPartitions;
+  return group_settled_;
+}
 
 bool Workload::is_newest(const PartitionId& partition, LeaderEpoch epoch) const {
   const metadata::Topic* topic = cluster.image().find_topic(partition.topic);

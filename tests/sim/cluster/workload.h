@@ -7,12 +7,18 @@
 
 #include "sim/cluster.h"
 #include "sim/cluster/history.h"
+#include "sim/cluster/owners.h"
 #include "sim/cluster/plan.h"
+#include "sim/cluster/requests.h"
+#include "sim/cluster/transactions.h"
 
 namespace millrace::sim {
 
 inline const std::string kLastingTopic = "lasting";
 inline const std::string kShortLivedTopic = "short-lived";
+// The members of a group divide it among them. Nothing is written to it.
+inline const std::string kSharedTopic = "shared";
+inline constexpr int32_t kSharedPartitions = 4;
 
 // The clients of a random run, and what they share. They run on the world's own loop.
 class Workload {
@@ -30,6 +36,8 @@ class Workload {
   bool finishing() const { return finishing_; }
   io::Task<> think(io::Duration most);
   io::Task<> back_off();
+  // Once the faults are over, members stay until each partition of the shared topic has had an owner at once.
+  bool members_may_end();
   int32_t any_broker() { return dice.between(1, cluster.size()); }
   io::Duration draw_timeout() { return io::Millis(dice.one_of({300, 1000, 1000, 4000})); }
   // Whether the store has committed nothing newer.
@@ -39,13 +47,18 @@ class Workload {
   const Plan& plan;
   Dice dice;
   History history;
+  Transactions transactions;
+  Owners owners;
 
  private:
   void create(const std::string& topic, int32_t partitions);
+  void create_coordinator_topic(int8_t key_type, std::string_view topic);
+  void add_coordinated_clients();
   void add_clients(const std::string& topic, int32_t index);
   io::Task<> run(std::string name, io::Task<> client);
 
   bool finishing_ = false;
+  bool group_settled_ = false;
   std::multiset<std::string> unfinished_;
   std::list<io::Callback> thinkers_;
   io::Scope clients_;
@@ -77,11 +90,16 @@ class Route {
 
 io::Task<> produce_idempotently(Workload& workload, std::string topic, int32_t index);
 io::Task<> produce_without_retries(Workload& workload, std::string topic, int32_t index);
-io::Task<> consume(Workload& workload, std::string topic, int32_t index);
+io::Task<> consume(Workload& workload, std::string topic, int32_t index, bool only_committed = false);
 io::Task<> poll_latest_offset(Workload& workload, int32_t index);
 io::Task<> commit_offsets(Workload& workload);
+io::Task<> transact(Workload& workload, int32_t number);
+io::Task<> take_part_classically(Workload& workload, int32_t number);
+io::Task<> take_part_by_heartbeats(Workload& workload, int32_t number);
 io::Task<> administer(Workload& workload);
 
+// Fills in the records of `spec`.
+SharedBytes draw_batch(Workload& workload, BatchSpec& spec);
 // With replicas on brokers that the dice choose.
 std::vector<std::vector<int32_t>> draw_assignment(Workload& workload, int32_t partitions);
 

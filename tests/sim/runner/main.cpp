@@ -32,7 +32,8 @@ struct Search {
 
 // In memory that the workers share, so that it survives their crashes.
 struct Tally {
-  std::atomic<uint64_t> taken, passed, failed, faults, acknowledged, elections, cpu_micros;
+  std::atomic<uint64_t> taken, passed, failed, cpu_micros;
+  std::array<std::atomic<uint64_t>, kEventNames.size()> counts;
 };
 
 template <typename T>
@@ -57,9 +58,8 @@ void report_failure(Tally& tally, uint64_t seed, std::string_view why) {
     const std::clock_t began = std::clock();
     const Outcome outcome = run_seed(seed);
     tally.cpu_micros += static_cast<uint64_t>(std::clock() - began) * 1'000'000 / CLOCKS_PER_SEC;
-    tally.faults += outcome.faults;
-    tally.acknowledged += outcome.acknowledged;
-    tally.elections += outcome.elections;
+    for (size_t event = 0; event < kEventNames.size(); ++event)
+      tally.counts[event] += outcome.counts.all[event];
     if (outcome.violations.empty()) {
       ++tally.passed;
     } else {
@@ -89,11 +89,13 @@ int explore(const Search& search) {
     start_worker(ended.mapped());
   }
   const uint64_t count = tally.passed + tally.failed;
+  for (size_t event = 0; event < kEventNames.size(); ++event) {
+    if (event == 0 || event == kFaultKinds) fmt::print("{}\n", event == 0 ? "Faults:" : "Work:");
+    fmt::print("{:>10} {}\n", tally.counts[event].load(), kEventNames[event]);
+  }
   fmt::print(
-      "seeds {}-{}: {} passed, {} failed; {} faults, {} elections, {} acknowledged writes; {:.1f} ms of CPU "
-      "a seed\n",
-      search.first, search.first + count - 1, tally.passed.load(), tally.failed.load(), tally.faults.load(),
-      tally.elections.load(), tally.acknowledged.load(),
+      "seeds {}-{}: {} passed, {} failed; {:.1f} ms of CPU a seed\n", search.first, search.first + count - 1,
+      tally.passed.load(), tally.failed.load(),
       static_cast<double>(tally.cpu_micros) / 1000 / static_cast<double>(std::max<uint64_t>(count, 1)));
   if (tally.failed > 0) fmt::print("./dev sim --seed N replays one with its log\n");
   return tally.failed == 0 ? 0 : 1;
