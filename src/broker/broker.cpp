@@ -7,7 +7,9 @@
 #include "broker/connections.h"
 #include "broker/data_folder.h"
 #include "broker/doorway.h"
+#include "broker/folder_watch.h"
 #include "broker/member_folder.h"
+#include "broker/sick_list.h"
 #include "controller/controller.h"
 #include "metadata/embedded/store.h"
 #include "metadata/zookeeper/store.h"
@@ -17,6 +19,7 @@ namespace millrace::broker {
 namespace {
 
 constexpr std::chrono::seconds kTimeForLastRequests{2};
+constexpr std::chrono::seconds kProgressInterval{2};
 
 Error interruption() { return {Errc::connection_closed, "the broker was told to stop"}; }
 
@@ -24,10 +27,14 @@ bool is_every_interface(const std::string& host) { return host.empty() || host =
 
 io::Task<bool> has_lost_data(Shard& shard) { co_return shard.replicas().lost_data(); }
 
+io::Task<replication::LogEnds> log_ends_in(Shard& shard) { co_return shard.replicas().log_ends(); }
+
 }  // namespace
 
 Broker::Broker(io::Runtime& runtime, config::BrokerConfig config, BrokerOptions options)
-    : node_{runtime, std::move(config)}, options_(std::move(options)) {}
+    : node_{runtime, std::move(config)},
+      options_(std::move(options)),
+      folders_(std::make_shared<replication::DataFolders>(node_.config)) {}
 
 Broker::~Broker() = default;
 
@@ -61,7 +68,9 @@ io::Task<Result<>> Broker::start() {
   if (const Result<> claimed = claim_folder_and_ports(); !claimed) co_return claimed;
   Result<controller::Registration> self = open_metadata();
   if (!self) co_return fail(std::move(self.error()));
+  sick_list_ = std::make_unique<SickList>(node_);
   co_await make_shards();
+  folder_watch_ = std::make_unique<FolderWatch>(node_, folders_);
   if (member_folder_) listen_for_brokers();
   co_return co_await controller_->start(std::move(*self));
 }
@@ -76,8 +85,8 @@ io::Task<Error> Broker::failure() { return controller_->failure(); }
 Result<> Broker::claim_folder_and_ports() {
   io::Runtime& runtime = node_.runtime;
   const config::BrokerConfig& config = node_.config;
-  MILLRACE_TRY_VALUE(lock, claim_data_folder(runtime.disk, config.log_dir));
-  folder_lock_ = std::move(lock);
+  MILLRACE_TRY_VALUE(locks, claim_data_folders(runtime.disk, *folders_, config.node_id));
+  folder_locks_ = std::move(locks);
   for (const config::Listener& wanted : config.listeners) {
     auto listener = runtime.network.listen(wanted.bind);
     if (!listener) {
@@ -97,7 +106,7 @@ Result<controller::Registration> Broker::open_metadata() {
   MemberFolder::Contents folder;
   if (config.zookeeper_connect) {
     member_folder_ = std::make_unique<MemberFolder>(runtime, config);
-    MILLRACE_TRY_VALUE(contents, member_folder_->open());
+    MILLRACE_TRY_VALUE(contents, member_folder_->open(folders_.get()));
     folder = std::move(contents);
   }
   MILLRACE_TRY_VALUE(
@@ -115,7 +124,8 @@ Result<controller::Registration> Broker::open_metadata() {
                                   .data_folder = folder.id,
                                   .clean_epoch = folder.clean_epoch,
                                   .oldest_level = options_.oldest_level,
-                                  .newest_level = options_.newest_level};
+                                  .newest_level = options_.newest_level,
+                                  .vanished = std::move(folder.vanished)};
 }
 
 io::Task<> Broker::make_shards() {
@@ -125,6 +135,11 @@ io::Task<> Broker::make_shards() {
   co_await on_each_loop([this, loops](size_t index) {
     shards_[index] =
         std::make_unique<Shard>(node_, index, std::max<size_t>(options_.max_open_files / loops, 1));
+    shards_[index]->replicas().use_folders(folders_, [this, index](replication::Health health) {
+      node_.runtime.control.post([this, index, health = std::move(health)] {
+        if (sick_list_) sick_list_->note(index, health);
+      });
+    });
     connections_[index] = std::make_unique<Connections>(*shards_[index], connections_);
   });
   for (const auto& shard : shards_) {
@@ -162,19 +177,48 @@ io::Task<Result<>> Broker::publish(metadata::View view) {
     if (Result<> begun = co_await member_folder_->begin(view); !begun) co_return begun;
   }
   co_await on_each_shard<io::Done>([image](Shard& shard) { return shard.replicas().remove_deleted(image); });
+  const io::Instant began = node_.runtime.clock.now();
+  io::Scope reporting;
+  if (first) reporting.spawn(report_recovery());
   co_await on_each_shard<io::Done>([image](Shard& shard) { return shard.replicas().open_and_update(image); });
+  reporting.cancel();
+  if (first && folders_->logs_opened > 0) {
+    log::info("recovery has checked all {} logs, in {} ms", folders_->logs_opened.load(),
+              std::chrono::duration_cast<io::Millis>(node_.runtime.clock.now() - began).count());
+  }
   co_await on_each_loop([this, image](size_t index) { shards_[index]->publish(image); });
   if (member_folder_) member_folder_->keep(std::move(view));
-  if (first) {
-    const Result<> swept =
-        co_await io::run_on(node_.runtime.pool, [&disk = node_.runtime.disk, image, &config = node_.config] {
-          return replication::sweep_stray_folders(disk, *image, config.node_id, config.log_dir);
-        });
-    if (!swept) log::warn("old folders could not be tidied: {}", swept.error().message);
-  }
+  if (first) co_await sweep_folders(image);
+  if (sick_list_) sick_list_->set_image(image);
   image_ = image;
   if (first) admit_clients();
   co_return Result<>();
+}
+
+io::Task<> Broker::report_recovery() {
+  while (true) {
+    co_await io::sleep(kProgressInterval);
+    log::info("recovery has checked {} of {} logs", folders_->logs_opened.load(),
+              folders_->logs_wanted.load());
+  }
+}
+
+io::Task<> Broker::sweep_folders(metadata::ImagePtr image) {
+  if (folders_->size() > 1) {
+    co_await io::run_on(node_.runtime.pool,
+                        [&disk = node_.runtime.disk, folders = folders_, self = node_.config.node_id] {
+                          sign_data_folders(disk, *folders, self);
+                        });
+  }
+  for (size_t folder = 0; folder < folders_->size(); ++folder) {
+    if (folders_->has_failed(folder)) continue;
+    const Result<> swept = co_await io::run_on(
+        node_.runtime.pool,
+        [&disk = node_.runtime.disk, image, self = node_.config.node_id, path = folders_->path(folder)] {
+          return replication::sweep_stray_folders(disk, *image, self, path);
+        });
+    if (!swept) log::warn("old folders could not be tidied: {}", swept.error().message);
+  }
 }
 
 io::Task<std::vector<controller::LogPosition>> Broker::log_positions(std::vector<PartitionId> partitions) {
@@ -188,6 +232,16 @@ io::Task<std::vector<controller::LogPosition>> Broker::log_positions(std::vector
 
 io::Task<bool> Broker::lost_data() {
   co_return std::ranges::count(co_await on_each_shard<bool>(has_lost_data), true) > 0;
+}
+
+controller::Ailments Broker::ailments() const {
+  return sick_list_ ? sick_list_->ailments() : controller::Ailments();
+}
+
+io::Duration Broker::hung_for() const { return folder_watch_ ? folder_watch_->hung_for() : io::Duration(); }
+
+void Broker::on_offline_replicas(const controller::OfflineReplicas& offline) {
+  if (sick_list_) sick_list_->set_roll(offline);
 }
 
 // A client that comes before the first image is turned away, so that it tries another broker.
@@ -234,9 +288,14 @@ io::Task<bool> Broker::stop() {
   co_await on_each_shard<io::Done>(
       [this](Shard& shard) { return connections_[shard.index()]->close_all(kTimeForLastRequests); });
   co_await controller_->stop();
+  folder_watch_.reset();
+  sick_list_.reset();
   const bool whole = !member_folder_ || !co_await lost_data();
   const std::vector<bool> closed = co_await on_each_shard<bool>([](Shard& shard) { return shard.close(); });
   const bool clean = std::ranges::count(closed, false) == 0;
+  replication::LogEnds ends;
+  for (replication::LogEnds& some : co_await on_each_shard<replication::LogEnds>(log_ends_in))
+    ends.merge(some);
   co_await on_each_loop([this](size_t index) {
     connections_[index].reset();
     shards_[index].reset();
@@ -248,7 +307,7 @@ io::Task<bool> Broker::stop() {
   controller_.reset();
   store_.reset();
   if (member_folder_) {
-    if (const Result<> marked = co_await member_folder_->close(clean_epoch); !marked) {
+    if (const Result<> marked = co_await member_folder_->close(clean_epoch, std::move(ends)); !marked) {
       log::warn("the next start will count as one after a crash: {}", marked.error().message);
     }
   }

@@ -12,7 +12,9 @@ namespace millrace::broker {
 
 class Connections;
 class Doorway;
+class FolderWatch;
 class MemberFolder;
+class SickList;
 struct Arrival;
 
 struct BrokerOptions {
@@ -61,12 +63,17 @@ class Broker final : controller::Host {
   io::Task<Result<>> publish(metadata::View view) override;
   io::Task<std::vector<controller::LogPosition>> log_positions(std::vector<PartitionId> partitions) override;
   io::Task<bool> lost_data() override;
+  controller::Ailments ailments() const override;
+  io::Duration hung_for() const override;
+  void on_offline_replicas(const controller::OfflineReplicas& offline) override;
 
   Result<> claim_folder_and_ports();
   // Makes the store and the controller, and says who this broker is.
   Result<controller::Registration> open_metadata();
   std::vector<metadata::Endpoint> endpoints() const;
   io::Task<> make_shards();
+  io::Task<> report_recovery();
+  io::Task<> sweep_folders(metadata::ImagePtr image);
   void listen_for_brokers();
   void admit_clients();
   Arrival arrival_of(std::unique_ptr<io::Stream> stream) const;
@@ -79,13 +86,16 @@ class Broker final : controller::Host {
 
   Node node_;
   const BrokerOptions options_;
-  std::shared_ptr<io::File> folder_lock_;
+  const std::shared_ptr<replication::DataFolders> folders_;
+  std::vector<std::shared_ptr<io::File>> folder_locks_;
   std::unique_ptr<MemberFolder> member_folder_;  // Null on a single node, as is the doorway.
   std::unique_ptr<metadata::Store> store_;
   std::unique_ptr<controller::Controller> controller_;
   metadata::ImagePtr image_;
   std::vector<std::unique_ptr<Shard>> shards_;
   std::vector<std::unique_ptr<Connections>> connections_;
+  std::unique_ptr<SickList> sick_list_;
+  std::unique_ptr<FolderWatch> folder_watch_;
   std::unique_ptr<Doorway> doorway_;
   std::vector<std::unique_ptr<io::Listener>> listeners_;
   size_t accepted_ = 0;

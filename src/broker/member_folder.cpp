@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "broker/data_folder.h"
 #include "io/files.h"
 #include "metadata/cache.h"
 #include "storage/folder.h"
@@ -15,6 +16,8 @@ constexpr std::string_view kIdKind = "MRFI";
 constexpr std::string_view kMarkFile = "clean-shutdown";
 constexpr std::string_view kMarkKind = "MRCS";
 constexpr int16_t kVersion = 1;
+constexpr int16_t kMarkVersion = 2;  // Version 1 lists no logs.
+constexpr size_t kMarkEntrySize = sizeof(Uuid::bytes) + sizeof(int32_t) + sizeof(int64_t);
 
 // Each save writes the whole image.
 constexpr std::chrono::seconds kPauseAfterSave{1};
@@ -23,18 +26,51 @@ bool is_counted_on(const metadata::Partition& partition, BrokerId broker) {
   return std::ranges::count(partition.isr, broker) + std::ranges::count(partition.elr, broker) > 0;
 }
 
+// Errc::not_found only if every data folder could be searched.
+Result<std::string> find_log_folder(io::Disk& disk, const replication::DataFolders& folders,
+                                    const std::string& name, TopicId topic) {
+  Error absence{Errc::not_found, "it is in no data folder"};
+  for (size_t folder = 0; folder < folders.size(); ++folder) {
+    std::string path = folders.path(folder) + "/" + name;
+    const Result<TopicId> id = folders.has_failed(folder)
+                                   ? fail(Errc::io_failure, "{} has failed", folders.path(folder))
+                                   : storage::read_topic_id(disk, path);
+    if (id && *id == topic) return path;
+    if (!id && id.error().code != Errc::not_found) absence = id.error();
+  }
+  return fail(std::move(absence));
+}
+
+Result<> check_log_reaches(io::Disk& disk, const std::string& first_data_folder,
+                           const Result<std::string>& folder, Offset end) {
+  MILLRACE_TRY(folder);
+  const std::string data_folder = folder->substr(0, folder->rfind('/'));
+  if (data_folder != first_data_folder && !disk.exists(owner_path(data_folder)))
+    return fail(Errc::not_found, "{} was changed by hand or by a repair", data_folder);
+  if (end <= Offset(0)) return {};
+  MILLRACE_TRY_VALUE(found, storage::closed_end_offset(disk, *folder));
+  if (found >= end) return {};
+  return fail(Errc::corrupt_file, "it ends at offset {}, and it was closed at {}", found, end);
+}
+
 }  // namespace
 
 std::string MemberFolder::path(std::string_view name) const {
   return fmt::format("{}/metadata/{}", config_.log_dir, name);
 }
 
-Result<MemberFolder::Contents> MemberFolder::open() {
+Result<MemberFolder::Contents> MemberFolder::open(const replication::DataFolders* folders) {
   MILLRACE_TRY_VALUE(cached, metadata::load_cache(runtime_.disk, config_.log_dir, config_.node_id));
   MILLRACE_TRY_VALUE(id, read_or_make_id());
   newest_ = cached;
   saved_ = cached.position;
-  return Contents{id, cached, saved_.index.valid() ? read_mark(*cached.image) : metadata::BrokerEpoch()};
+  // A process that was killed may have left the names of these files in the page cache alone.
+  MILLRACE_TRY(runtime_.disk.sync_folder(io::parent_of(path(kIdFile))));
+  MILLRACE_TRY(runtime_.disk.sync_folder(config_.log_dir));
+  Contents contents{id, cached, {}};
+  const replication::DataFolders all_working(config_);
+  if (saved_.index.valid()) check_replicas(folders != nullptr ? *folders : all_working, contents);
+  return contents;
 }
 
 Result<Uuid> MemberFolder::read_or_make_id() {
@@ -56,18 +92,43 @@ Result<Uuid> MemberFolder::read_or_make_id() {
   return id;
 }
 
-metadata::BrokerEpoch MemberFolder::read_mark(const metadata::Image& cached) {
-  const Result<io::Sealed> mark = io::read_sealed_file(runtime_.disk, path(kMarkFile), kMarkKind, kVersion);
-  if (!mark || mark->body.size() != sizeof(int64_t)) return {};
-  for (const metadata::TopicPtr& topic : cached.topics()) {
+MemberFolder::Mark MemberFolder::read_mark() {
+  const Result<io::Sealed> sealed =
+      io::read_sealed_file(runtime_.disk, path(kMarkFile), kMarkKind, kMarkVersion);
+  if (!sealed || sealed->body.size() % kMarkEntrySize != sizeof(int64_t)) return {};
+  const Bytes& body = sealed->body;
+  Mark mark{metadata::BrokerEpoch(load_big_endian<int64_t>(body.data())), {}};
+  for (size_t at = sizeof(int64_t); at < body.size(); at += kMarkEntrySize) {
+    PartitionId id;
+    std::copy_n(&body[at], id.topic.bytes.size(), id.topic.bytes.begin());
+    const size_t numbers = at + id.topic.bytes.size();
+    id.index = load_big_endian<int32_t>(&body[numbers]);
+    mark.log_ends[id] = Offset(load_big_endian<int64_t>(&body[numbers + sizeof(int32_t)]));
+  }
+  return mark;
+}
+
+// The mark holds only if every replica that the cluster counts on is as long as it was.
+void MemberFolder::check_replicas(const replication::DataFolders& folders, Contents& contents) {
+  Mark mark = read_mark();
+  for (const metadata::TopicPtr& topic : contents.cached.image->topics()) {
     for (int32_t index = 0; const metadata::Partition* partition = topic->find_partition(index); ++index) {
-      const std::string folder = config_.log_dir + "/" + storage::folder_name(topic->name, index);
-      if (!is_counted_on(*partition, config_.node_id) || runtime_.disk.exists(folder)) continue;
-      log::warn("{} has gone since the last stop, so this broker registers as after a crash", folder);
-      return {};
+      if (std::ranges::count(partition->replicas, config_.node_id) == 0) continue;
+      const PartitionId id{topic->id, index};
+      const std::string name = storage::folder_name(topic->name, index);
+      const Result<std::string> folder = find_log_folder(runtime_.disk, folders, name, topic->id);
+      if (!folder && folder.error().code == Errc::not_found) contents.vanished.push_back(id);
+      if (!mark.epoch.valid() || !is_counted_on(*partition, config_.node_id)) continue;
+      if (const Result<> whole = check_log_reaches(runtime_.disk, config_.log_dir, folder, mark.log_ends[id]);
+          !whole) {
+        log::warn("{} may hold less than at the last stop, so this broker registers as after a crash: {}",
+                  name, whole.error().message);
+        mark.epoch = {};
+      }
     }
   }
-  return metadata::BrokerEpoch(load_big_endian<int64_t>(mark->body.data()));
+  std::ranges::sort(contents.vanished);
+  contents.clean_epoch = mark.epoch;
 }
 
 io::Task<Result<>> MemberFolder::begin(metadata::View first) {
@@ -105,7 +166,8 @@ io::Task<> MemberFolder::save_while_behind() {
   wake_.notify();
 }
 
-io::Task<Result<>> MemberFolder::close(metadata::BrokerEpoch clean_epoch) {
+io::Task<Result<>> MemberFolder::close(metadata::BrokerEpoch clean_epoch,
+                                       std::map<PartitionId, Offset> log_ends) {
   closing_ = true;
   wake_.notify();
   while (!saving_.empty()) co_await wake_.wait();
@@ -113,11 +175,17 @@ io::Task<Result<>> MemberFolder::close(metadata::BrokerEpoch clean_epoch) {
     if (Result<> saved = co_await save(); !saved) co_return saved;
   }
   if (!clean_epoch.valid()) co_return Result<>();
-  co_return co_await io::run_on(runtime_.pool, [&disk = runtime_.disk, mark = path(kMarkFile), clean_epoch] {
-    Bytes body;
-    append_big_endian(body, clean_epoch.value);
-    return io::replace_file(disk, mark, io::seal(kMarkKind, kVersion, body));
-  });
+  Bytes body;
+  append_big_endian(body, clean_epoch.value);
+  for (const auto& [id, end] : log_ends) {
+    body.insert(body.end(), id.topic.bytes.begin(), id.topic.bytes.end());
+    append_big_endian(body, id.index);
+    append_big_endian(body, end.value);
+  }
+  co_return co_await io::run_on(
+      runtime_.pool, [&disk = runtime_.disk, mark = path(kMarkFile), body = std::move(body)] {
+        return io::replace_file(disk, mark, io::seal(kMarkKind, kMarkVersion, body));
+      });
 }
 
 }  // namespace millrace::broker

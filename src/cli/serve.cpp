@@ -44,7 +44,8 @@ void announce(const broker::Broker& broker, const config::BrokerConfig& config, 
   std::vector<std::string> addresses;
   for (const io::Address& address : broker.addresses()) addresses.push_back(address.to_string());
   log::info("Millrace {} ready on {} (node {}, {} loop{}, data in {})", MILLRACE_VERSION,
-            fmt::join(addresses, " and "), config.node_id, loops, loops == 1 ? "" : "s", config.log_dir);
+            fmt::join(addresses, " and "), config.node_id, loops, loops == 1 ? "" : "s",
+            fmt::join(config.data_folders(), " and "));
 }
 
 // One broker's life, on the control loop.

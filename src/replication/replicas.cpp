@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "metadata/recovery.h"
 #include "replication/fetcher.h"
+#include "replication/log_opener.h"
 #include "replication/stray_folders.h"
 #include "replication/topic_settings.h"
 
@@ -12,26 +13,10 @@ namespace {
 constexpr io::Millis kMaintenanceInterval{1000};
 constexpr int64_t kDayMs = 86'400'000;  // Longer intervals are cut to this, which no clock overflows on.
 
-// Logs are opened in groups, side by side on the pool; a group shares its syncs.
-constexpr size_t kLogsPerJob = 32;
-
 storage::StorageLimits limits_of(const config::BrokerConfig& config, size_t loops, size_t max_open_files) {
   const int64_t cache = config.log_cache_bytes;
   return {.open_files = max_open_files,
           .cache_bytes = cache < 0 ? cache : cache / static_cast<int64_t>(loops)};
-}
-
-// On the pool.
-std::vector<Result<storage::StoredLog>> open_folders(io::Disk& disk, const io::Clock& clock,
-                                                     const metadata::Image& image,
-                                                     const std::vector<storage::LogSpec>& specs) {
-  std::vector<Result<storage::StoredLog>> logs = storage::open_logs(disk, clock, specs);
-  for (size_t i = 0; i < logs.size(); ++i) {
-    if (logs[i] || logs[i].error().code != Errc::already_exists) continue;
-    const Result<> cleared = clear_stray_folder(disk, image, specs[i].folder);
-    logs[i] = cleared ? storage::open_log(disk, clock, specs[i]) : fail(cleared.error());
-  }
-  return logs;
 }
 
 }  // namespace
@@ -52,9 +37,11 @@ Replicas::Replicas(io::Runtime& runtime, const config::BrokerConfig& config, con
       link_(link),
       loop_index_(loop_index),
       max_open_files_(max_open_files),
+      folders_(std::make_shared<DataFolders>(config)),
       storage_(runtime.clock, runtime.disk, runtime.pool,
                limits_of(config, runtime.loops.size(), max_open_files)),
-      isr_keeper_(runtime.clock, link, io::Millis(config.broker_session_timeout_ms)) {
+      isr_keeper_(runtime.clock, link, io::Millis(config.broker_session_timeout_ms)),
+      upkeep_(runtime, config, loop_index) {
   check_retention();
 }
 
@@ -68,8 +55,8 @@ FollowerLimits Replicas::follower_limits() const {
 Result<Partition*> Replicas::find_replica(const PartitionId& id, LeaderEpoch expected) const {
   const auto found = partitions_.find(id);
   if (found == partitions_.end()) return fail(Errc::not_leader, "this broker does not hold the partition");
-  MILLRACE_TRY(found->second);
-  Partition* partition = found->second->get();
+  MILLRACE_TRY(found->second.partition);
+  Partition* partition = found->second.partition->get();
   MILLRACE_TRY(partition->check_replica(expected));
   return partition;
 }
@@ -82,16 +69,12 @@ Result<Partition*> Replicas::find(const PartitionId& id, LeaderEpoch expected) c
 
 std::shared_ptr<Partition> Replicas::share(const PartitionId& id) const {
   const auto found = partitions_.find(id);
-  return found == partitions_.end() ? nullptr : found->second.value_or(nullptr);
+  return found == partitions_.end() ? nullptr : found->second.partition.value_or(nullptr);
 }
 
 bool Replicas::holds(const metadata::Topic& topic, int32_t index) const {
   const metadata::Partition* state = topic.find_partition(index);
   return state != nullptr && owns({topic.id, index}) && std::ranges::count(state->replicas, self()) > 0;
-}
-
-std::string Replicas::folder_of(const metadata::Topic& topic, int32_t index) const {
-  return config_.log_dir + "/" + storage::folder_name(topic.name, index);
 }
 
 io::Task<io::Done> Replicas::remove_deleted(metadata::ImagePtr next) {
@@ -108,7 +91,8 @@ io::Task<io::Done> Replicas::remove_deleted(metadata::ImagePtr next) {
         fate = trusted && change.after->find_partition(index) != nullptr ? Fate::moved : Fate::set_aside;
       io::Promise<Result<>> departed;
       departures.push_back(departed.future());
-      scope_.spawn(let_go({topic.id, index}, folder_of(topic, index), fate, next), std::move(departed));
+      scope_.spawn(let_go({topic.id, index}, storage::folder_name(topic.name, index), fate, next),
+                   std::move(departed));
     }
   }
   for (const auto& departure : departures) {
@@ -119,10 +103,13 @@ io::Task<io::Done> Replicas::remove_deleted(metadata::ImagePtr next) {
   co_return io::Done();
 }
 
-io::Task<Result<>> Replicas::let_go(PartitionId id, std::string folder, Fate fate, metadata::ImagePtr next) {
+io::Task<Result<>> Replicas::let_go(PartitionId id, std::string name, Fate fate, metadata::ImagePtr next) {
   const bool removes = fate == Fate::deleted || fate == Fate::moved;
   const std::shared_ptr<Partition> partition = share(id);
-  partitions_.erase(id);
+  const std::optional<size_t> home = folder_holding(id);
+  const bool reachable = home && !folders_->has_failed(*home);
+  if (fate != Fate::deleted && offline_.contains(id)) stranded_.insert(id);
+  forget(id);
   if (partition) {
     leave_fetcher(*partition);
     isr_keeper_.remove(id);
@@ -132,10 +119,19 @@ io::Task<Result<>> Replicas::let_go(PartitionId id, std::string folder, Fate fat
     const Result<> ended = co_await (removes ? partition->log().remove() : partition->log().close());
     if (fate != Fate::set_aside) co_return ended;
   }
-  if (fate == Fate::forgotten) co_return Result<>();
+  if (fate == Fate::forgotten || !reachable) co_return Result<>();
+  const std::string folder = folders_->path(*home) + "/" + name;
   co_return co_await io::run_on(runtime_.pool, [&disk = runtime_.disk, folder, removes, next] {
     return removes ? storage::remove_log_folder(disk, folder) : clear_stray_folder(disk, *next, folder);
   });
+}
+
+void Replicas::forget(const PartitionId& id) {
+  if (const std::optional<size_t> folder = folder_holding(id)) folders_->count_replicas(*folder, -1);
+  upkeep_.remove(id);
+  partitions_.erase(id);
+  offline_.erase(id);
+  postponed_.erase(id);
 }
 
 std::vector<Replicas::Assignment> Replicas::changed_assignments(const metadata::Image& next) const {
@@ -159,6 +155,7 @@ std::vector<Replicas::Assignment> Replicas::changed_assignments(const metadata::
 io::Task<io::Done> Replicas::open_and_update(metadata::ImagePtr next) {
   std::vector<Assignment> assignments = changed_assignments(*next);
   image_ = std::move(next);
+  upkeep_.set_image(image_);
   for (const auto& [leader, fetcher] : fetchers_) fetcher->set_address(address_of(leader));
   std::vector<Assignment> missing;
   for (Assignment& assignment : assignments) {
@@ -169,7 +166,15 @@ io::Task<io::Done> Replicas::open_and_update(metadata::ImagePtr next) {
       missing.push_back(std::move(assignment));
     }
   }
-  co_await open(std::move(missing));
+  for (const PartitionId& id : postponed_) {
+    const metadata::TopicPtr& topic = *image_->topics().lower_bound(image_->find_topic(id.topic)->name);
+    missing.push_back({topic, id.index, topic_config_of(config_, *image_, *topic)});
+  }
+  opened_late_.clear();
+  if (!missing.empty()) co_await open(std::move(missing));
+  has_image_ = true;
+  upkeep_.start();
+  report_health();
   co_return io::Done();
 }
 
@@ -177,6 +182,7 @@ void Replicas::apply(const std::shared_ptr<Partition>& partition, const Assignme
   const metadata::Partition& state = *assignment.topic->find_partition(assignment.index);
   if (state.leader != partition->leader()) leave_fetcher(*partition);
   partition->apply(state, assignment.config, log_config_of(config_, assignment.config));
+  upkeep_.update(partition);
   if (state.leader == self() && state.replicas.size() > 1) {
     isr_keeper_.add(partition);
   } else {
@@ -207,36 +213,35 @@ std::optional<io::Address> Replicas::address_of(BrokerId broker) const {
 }
 
 io::Task<> Replicas::open(std::vector<Assignment> missing) {
-  std::vector<io::Future<std::vector<Result<storage::StoredLog>>>> jobs;
-  std::vector<storage::LogSpec> specs;
+  std::vector<WantedLog> wanted;
+  wanted.reserve(missing.size());
   for (const Assignment& each : missing) {
-    specs.push_back(
-        {folder_of(*each.topic, each.index), each.topic->id, log_config_of(config_, each.config)});
-    if (specs.size() < kLogsPerJob && &each != &missing.back()) continue;
-    jobs.push_back(
-        io::run_on(runtime_.pool, [&runtime = runtime_, image = image_, specs = std::exchange(specs, {})] {
-          return open_folders(runtime.disk, runtime.clock, *image, specs);
-        }));
+    const bool may_exist = !has_image_ || stranded_.erase(each.id()) > 0 || postponed_.contains(each.id());
+    const bool is_only_copy = !has_image_ && each.topic->find_partition(each.index)->replicas.size() == 1;
+    wanted.push_back({storage::folder_name(each.topic->name, each.index), each.topic->id,
+                      log_config_of(config_, each.config), may_exist, is_only_copy});
   }
   // All take their roles together: a leader starts to time its followers, and each change restarts a fetcher.
-  std::vector<Result<storage::StoredLog>> logs;
-  for (const auto& job : jobs) std::ranges::move(co_await job, std::back_inserter(logs));
+  std::vector<OpenedLog> logs = co_await open_wanted_logs(runtime_, folders_, image_, std::move(wanted));
   for (size_t i = 0; i < logs.size(); ++i) adopt(missing[i], std::move(logs[i]));
 }
 
-void Replicas::adopt(const Assignment& assignment, Result<storage::StoredLog> stored) {
+void Replicas::adopt(const Assignment& assignment, OpenedLog opened) {
+  const PartitionId id = assignment.id();
   std::string name = storage::folder_name(assignment.topic->name, assignment.index);
-  if (!stored) {
-    log::error("{} is offline until the cause is put right and the broker restarted: {}", name,
-               stored.error().message);
-    partitions_.emplace(assignment.id(), fail(Errc::io_failure, "{} is offline: see the broker's log", name));
-    return;
+  if (opened.folder && folders_->has_failed(*opened.folder))
+    opened.log = fail(Errc::io_failure, "{} has failed", folders_->path(*opened.folder));
+  if (!opened.log) return note_unopened(id, name, opened);
+  if (postponed_.contains(id)) {
+    log::info("{} is online now", name);
+    opened_late_.push_back(id);
+    forget(id);
   }
-  auto log =
-      std::make_unique<storage::Log>(storage_, std::move(*stored), log_config_of(config_, assignment.config));
+  auto log = std::make_unique<storage::Log>(storage_, std::move(*opened.log),
+                                            log_config_of(config_, assignment.config));
   PartitionHost& host = *this;
-  const auto partition = std::make_shared<Partition>(assignment.id(), std::move(name), std::move(log), host);
-  partitions_.emplace(assignment.id(), partition);
+  const auto partition = std::make_shared<Partition>(id, std::move(name), std::move(log), host);
+  partitions_.emplace(id, Held{partition, opened.folder});
   apply(partition, assignment);
 }
 
@@ -247,7 +252,9 @@ io::Task<std::vector<controller::LogPosition>> Replicas::log_positions(std::vect
     const std::shared_ptr<Partition> partition = share(id);
     while (partition && partition->repairing()) co_await partition->repaired();
     controller::LogPosition& position = positions.emplace_back(id);
-    if (!partition || partition->log().failure() != nullptr) continue;
+    position.unreadable = partition ? partition->log().failure() != nullptr : offline_.contains(id);
+    if (!partition || position.unreadable) continue;
+    position.damaged = !partition->log().damage().empty();
     position.end_offset = partition->end_offset();
     // A log that retention has emptied is as far on as the epoch that it ends in.
     position.last_epoch = partition->log().last_batch_epoch();
@@ -257,10 +264,12 @@ io::Task<std::vector<controller::LogPosition>> Replicas::log_positions(std::vect
   co_return positions;
 }
 
-bool Replicas::lost_data() const {
-  return std::ranges::any_of(partitions_, [](const auto& entry) {
-    return !entry.second || (*entry.second)->log().failure() != nullptr;
-  });
+LogEnds Replicas::log_ends() const {
+  LogEnds ends;
+  for (const auto& [id, held] : partitions_) {
+    if (held.partition) ends.emplace_hint(ends.end(), id, (*held.partition)->end_offset());
+  }
+  return ends;
 }
 
 void Replicas::maintain_soon(const PartitionId& id) {
@@ -277,16 +286,18 @@ void Replicas::maintain(const PartitionId& id) {
 }
 
 void Replicas::check_retention() {
-  for (const auto& [id, partition] : partitions_) maintain(id);
+  for (const auto& [id, held] : partitions_) maintain(id);
   const io::Millis interval(std::min(config_.log_retention_check_interval_ms, kDayMs));
   retention_timer_.start(interval, [this] { check_retention(); });
 }
 
 io::Task<bool> Replicas::close() {
+  upkeep_.stop();
   fetchers_.clear();
   isr_keeper_.stop();
   std::vector<io::Future<Result<>>> closings;
-  for (const auto& [id, partition] : partitions_) {
+  for (const auto& [id, held] : partitions_) {
+    const auto& partition = held.partition;
     if (!partition) continue;
     (*partition)->stop({Errc::not_leader, "the broker is stopping"});
     closings.push_back((*partition)->log().close());

@@ -63,13 +63,18 @@ io::Task<DeleteRecordsResponse> handle_delete_records(Request& request, DeleteRe
 }
 
 struct MeasureLog {
-  using Answer = std::optional<uint64_t>;
+  struct Size {
+    size_t folder;
+    uint64_t bytes;
+  };
+  using Answer = std::optional<Size>;
 
   PartitionId partition;
 
   io::Future<Answer> start(replication::Replicas& replicas) const {
     const auto found = replicas.share(partition);
-    return io::ready(found ? Answer(found->log().size_bytes()) : std::nullopt);
+    if (!found || found->log().failure() != nullptr) return io::ready(Answer());
+    return io::ready<Answer>(Size{*replicas.folder_holding(partition), found->log().size_bytes()});
   }
 };
 
@@ -98,20 +103,29 @@ io::Task<DescribeLogDirsResponse> handle_describe_log_dirs(Request& request, Des
   for (const PartitionId& id : partitions_asked(*image, message)) logs.push_back({id});
   const auto sizes = co_await replication::Scatter(request.node().replicas, logs).gather();
   io::Runtime& runtime = request.node().runtime;
-  const std::string& path = request.config().log_dir;
-  const io::Space space =
-      co_await io::run_on(runtime.pool, [&disk = runtime.disk, path] { return disk.space(path); });
-
-  DescribeLogDirsResponse::Folder folder{
-      .log_dir = path, .total_bytes = space.total_bytes, .usable_bytes = space.usable_bytes};
+  const replication::DataFolders& folders = request.shard.replicas().folders();
+  DescribeLogDirsResponse response;
+  for (size_t index = 0; index < folders.size(); ++index) {
+    const std::string& path = folders.path(index);
+    if (folders.has_failed(index)) {
+      response.results.push_back({.error_code = to_error_code(Errc::io_failure), .log_dir = path});
+      continue;
+    }
+    const io::Space space =
+        co_await io::run_on(runtime.pool, [&disk = runtime.disk, path] { return disk.space(path); });
+    response.results.push_back(
+        {.log_dir = path, .total_bytes = space.total_bytes, .usable_bytes = space.usable_bytes});
+  }
   for (size_t i = 0; i < logs.size(); ++i) {
-    if (!sizes[i]) continue;
+    if (!sizes[i] || folders.has_failed(sizes[i]->folder)) continue;
+    DescribeLogDirsResponse::Folder& folder = response.results[sizes[i]->folder];
     const std::string& name = image->find_topic(logs[i].partition.topic)->name;
     if (folder.topics.empty() || folder.topics.back().name != name) folder.topics.push_back({name});
     // Kafka's lag is how far a log ends below its own high watermark, which none of ours does.
-    folder.topics.back().partitions.push_back({logs[i].partition.index, static_cast<int64_t>(*sizes[i])});
+    folder.topics.back().partitions.push_back(
+        {logs[i].partition.index, static_cast<int64_t>(sizes[i]->bytes)});
   }
-  co_return DescribeLogDirsResponse{.results = {std::move(folder)}};
+  co_return response;
 }
 
 io::Task<LogStartResponse> handle_log_start(Request& request, LogStartRequest message) {

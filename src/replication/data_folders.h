@@ -1,0 +1,72 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "config/broker_config.h"
+#include "io/disk.h"
+
+namespace millrace::replication {
+
+// What all loops know of the folders in log.dirs, which are numbered in that order. Any thread; no I/O.
+class DataFolders {
+ public:
+  // Internal topics may use half of the reserve, so that consumers go on committing while producers wait.
+  enum class Writer : uint8_t { user, internal };
+
+  explicit DataFolders(const config::BrokerConfig& config);
+
+  size_t size() const { return folders_.size(); }
+  const std::string& path(size_t folder) const { return folders_[folder].path; }
+
+  // A folder that has failed stays so until the broker restarts.
+  bool has_failed(size_t folder) const { return folders_[folder].failed; }
+  void set_failed(size_t folder) { folders_[folder].failed = true; }
+  size_t failed_count() const;
+  // Something in it met an I/O error, so the next check should try a write.
+  void suspect(size_t folder) { folders_[folder].suspected = true; }
+  bool take_suspicion(size_t folder) { return folders_[folder].suspected.exchange(false); }
+
+  int64_t reserve_in(const io::Space& space) const;
+  // One caller at a time for each folder. True if refuses() has changed.
+  bool note_space(size_t folder, const io::Space& space);
+  // Whether anything was admitted between the last two note_space().
+  bool was_written(size_t folder) const { return folders_[folder].written; }
+  bool is_roomy(size_t folder) const { return folders_[folder].fill == Fill::roomy; }
+  bool refuses(size_t folder, Writer writer) const;
+  // Counts the bytes against the room that was last seen, so that no burst outruns the next look.
+  Result<> admit(size_t folder, size_t bytes, Writer writer);
+  bool may_preallocate(const std::string& log_folder) const;
+
+  // Counts a new replica in the working folder that has the fewest, a full one only if all are.
+  std::optional<size_t> place();
+  void count_replicas(size_t folder, int64_t change) { folders_[folder].replicas += change; }
+
+  // Of all loops since the start, for reports of progress.
+  std::atomic<size_t> logs_wanted = 0, logs_opened = 0;
+
+ private:
+  enum class Fill : uint8_t { roomy, tight, full, exhausted };
+
+  static constexpr int64_t kBoundless = INT64_MAX / 2;
+
+  struct Folder {
+    std::string path;
+    std::atomic<bool> failed = false, suspected = false, written = false;
+    std::atomic<Fill> fill = Fill::roomy;
+    std::atomic<int64_t> replicas = 0;
+    std::atomic<int64_t> reserve = 0;
+    std::atomic<int64_t> room_seen = kBoundless;
+    std::atomic<int64_t> room = kBoundless;  // Above the reserve.
+    std::atomic<int64_t> refused_bytes = 0;  // The size of a write that did not fit.
+  };
+
+  const int64_t reserve_setting_;
+  std::vector<Folder> folders_;
+};
+
+}  // namespace millrace::replication
