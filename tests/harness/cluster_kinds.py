@@ -92,6 +92,8 @@ class KafkaCluster(Cluster):
                 "controller.quorum.voters": ",".join(f"{voter}@{address}" for voter, address in voters.items()),
                 "listeners": f"PLAINTEXT://127.0.0.1:{port},CONTROLLER://{voters[node]}",
                 "offsets.topic.replication.factor": min(size, 3),
+                "transaction.state.log.replication.factor": min(size, 3),
+                "transaction.state.log.min.isr": min(size, 2),
             }
             own = {**_identity(node), **quorum, **(settings or {})}
             return Kafka(folder / f"broker-{node}", own, port=port, prefix=prefix, jvm_flags=jvm_flags)

@@ -31,14 +31,16 @@ TOOLS = {
 }
 
 
-def java_command(main_class: str, jvm_flags: Sequence[str] = QUICK_START, log_level: str = "WARN") -> list[str]:
+def java_command(
+    main_class: str, jvm_flags: Sequence[str] = QUICK_START, log_level: str = "WARN", jars: str = "kafka"
+) -> list[str]:
     return [
         "java",
         *jvm_flags,
         f"-Dlog4j2.configurationFile={Path(__file__).with_name('log4j2.properties')}",
         f"-Dharness.log.level={log_level}",
         "-cp",
-        f"{DEPS / 'java-classes'}:{DEPS / 'kafka' / 'libs'}/*",
+        f"{DEPS / 'java-classes'}:{DEPS / jars / 'libs'}/*",
         main_class,
     ]
 

@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # Defines setup_go: the franz-go and sarama test driver, as $DEPS/bin/go-client.
+# Defines setup_franz_go_suite: franz-go's pkg/kgo in $DEPS/kgo, and its tests as $DEPS/bin/kgo.test.
 
 GO_VERSION=1.26.8
 GO_SHA256_amd64=30c2b1bf7dcc88d3eb0a1364e47ddd9128edb3110a30e8a0ef61cd5856b31de7
@@ -10,14 +11,34 @@ setup_go() {
   stamped go-client "${BASH_SOURCE[0]}" "$module"/go.{mod,sum} "$module"/*.go -- build_go_client "$module"
 }
 
+setup_franz_go_suite() {
+  local module=$ROOT/tests/interop/franz_go
+  stamped franz-go-suite "${BASH_SOURCE[0]}" "$module"/go.{mod,sum} -- build_franz_go_suite "$module"
+}
+
 build_go_client() {
+  say "Building the Go clients"
+  run_go build -C "$1" -buildvcs=false -o "$DEPS/bin/go-client" .
+}
+
+build_franz_go_suite() (
+  say "Building franz-go's tests"
+  # -modcacherw lets build/ be deleted.
+  GOFLAGS="$(go env GOFLAGS 2>/dev/null || true) -modcacherw"
+  export GOFLAGS GOMODCACHE=$DEPS/go-modules
+  package=github.com/twmb/franz-go/pkg/kgo
+  run_go test -C "$1" -c -vet=off -o "$DEPS/bin/kgo.test" "$package"
+  source=$(run_go list -C "$1" -f '{{.Dir}}' "$package")
+  ln -sfn "$source" "$DEPS/kgo"
+)
+
+run_go() {
   local go=go
   if ! go_is_new_enough; then
     go=$DEPS/go$GO_VERSION/bin/go
     [[ -x $go ]] || fetch_go || return
   fi
-  say "Building the Go clients"
-  env -u GOROOT GOTOOLCHAIN=local CGO_ENABLED=0 "$go" build -C "$1" -buildvcs=false -o "$DEPS/bin/go-client" .
+  env -u GOROOT GOTOOLCHAIN=local CGO_ENABLED=0 "$go" "$@"
 }
 
 go_is_new_enough() {
