@@ -104,11 +104,12 @@ Result<> change_broker(Draft& draft, BrokerId id, BrokerEpoch epoch, std::string
 
 }  // namespace
 
-Result<> identify_cluster(Draft& draft, const config::BrokerConfig& config, io::Random& random) {
+Result<> identify_cluster(Draft& draft, const config::BrokerConfig& config, io::Random& random,
+                          int16_t founders_level) {
   const std::string& stored = draft.image().cluster_id();
   if (stored.empty()) {
     draft.add(metadata::ClusterRecord{config.cluster_id.value_or(random.uuid().to_string()),
-                                      metadata::kNewestLevel});
+                                      std::clamp<int16_t>(founders_level, 1, metadata::kNewestLevel)});
   } else if (config.cluster_id && *config.cluster_id != stored) {
     return fail(
         Errc::invalid_config,
@@ -168,6 +169,7 @@ bool has_handed_over(const Image& image, BrokerId broker) {
 }
 
 void raise_level(Draft& draft) {
+  if (draft.image().brokers().empty()) return;
   int16_t level = metadata::kNewestLevel;
   for (const auto& [id, broker] : draft.image().brokers()) level = std::min(level, broker.newest_level);
   if (level <= draft.image().level()) return;

@@ -12,8 +12,10 @@
 // partitions is left to reconcile(). Repeating a decision adds nothing.
 namespace millrace::controller {
 
-// Names a new cluster, or checks `cluster.id` against the stored one.
-Result<> identify_cluster(Draft& draft, const config::BrokerConfig& config, io::Random& random);
+// Names a new cluster, or checks `cluster.id` against the stored one. A new cluster starts at the newest
+// level that its first broker reads, which is `founders_level` at most.
+Result<> identify_cluster(Draft& draft, const config::BrokerConfig& config, io::Random& random,
+                          int16_t founders_level = metadata::kNewestLevel);
 
 // Fences the broker's earlier process, takes it out of every ISR (and ELR, unless it stopped cleanly), and
 // then registers the new one, fenced. `at` is the entry being drafted. No epoch means that the draft is

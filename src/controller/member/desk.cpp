@@ -100,7 +100,8 @@ Result<Desk::Admission> Desk::decide_enrolment(Draft& draft, const Registration&
     return fail(Errc::stale_broker_epoch, "Broker {} has registered again meanwhile.", registration.id);
   }
   if (draft.image().cluster_id().empty()) {
-    MILLRACE_TRY(identify_cluster(draft, context_.config, context_.runtime.random));
+    MILLRACE_TRY(
+        identify_cluster(draft, context_.config, context_.runtime.random, registration.newest_level));
   }
   MILLRACE_TRY_VALUE(epoch,
                      register_broker(draft, context_.config, registration, context_.follower.index() + 1));
