@@ -28,12 +28,22 @@ REQUIRED_VERSIONS = {
     "DeleteTopics": (1, 6),
     "InitProducerId": (0, 5),
     "OffsetForLeaderEpoch": (2, 4),
+    "AddPartitionsToTxn": (0, 5),
+    "AddOffsetsToTxn": (0, 4),
+    "EndTxn": (0, 5),
+    "WriteTxnMarkers": (1, 2),
+    "TxnOffsetCommit": (0, 5),
+    "DescribeAcls": (1, 3),
     "DescribeConfigs": (1, 4),
     "AlterConfigs": (0, 2),
     "CreatePartitions": (0, 3),
     "DeleteGroups": (0, 2),
     "IncrementalAlterConfigs": (0, 1),
+    "OffsetDelete": (0, 0),
     "DescribeCluster": (0, 2),
+    "DescribeProducers": (0, 0),
+    "DescribeTransactions": (0, 0),
+    "ListTransactions": (0, 2),
 }
 SOFTWARE = {"client_software_name": "wire-test", "client_software_version": "1.0"}
 

@@ -47,7 +47,7 @@ def test_librdkafka_commits_aborts_and_is_fenced(broker, client, topic, name):
     first.commit_transaction(60)
     write(b"fenced", 3)
     second.init_transactions(60)
-    with pytest.raises(confluent_kafka.KafkaException, match="(?i)fenced"):
+    with pytest.raises(confluent_kafka.KafkaException, match=r"(?i)fenced"):
         first.commit_transaction(60)
     assert kcat(broker, "-C", "-e", "-t", topic.name, "-X", "isolation.level=read_committed") == b"kept\n"
     assert client.committed(name, topic).committed_offset == 2

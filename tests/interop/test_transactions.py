@@ -8,7 +8,7 @@ from kafka.record import MemoryRecords
 
 from harness import wait_until
 from support.batches import batch
-from support.client import Topic
+from support.client import Topic, fetch_request, fetched
 from support.transactions import (
     PROTOCOLS,
     READ_COMMITTED,
@@ -69,6 +69,13 @@ class TestOutcomes:
         either.finish(True)
         assert (stable_offset(client, topic), read_committed(client, topic)) == (4, [b"before", b"inside", b"after"])
 
+    def test_a_marker_wakes_a_waiting_reader(self, either, connect, topic):
+        either.write(topic, b"v")
+        reader = connect()
+        reader.send("Fetch", **fetch_request(topic, {0: 0}, isolation_level=READ_COMMITTED, max_wait_ms=300_000))
+        either.finish(True)
+        assert committed_in(fetched(reader.receive())[0]) == ([b"v"], 2)
+
     def test_offsets_count_only_once_committed(self, either, client, topic, name):
         either.write_offset(name, topic, 5)
         assert client.committed(name, topic).committed_offset == -1
@@ -77,8 +84,8 @@ class TestOutcomes:
         either.write_offset(name, topic, 8)
         either.write_offset(name, topic, 9)
         either.finish(False)
-        fetched = stable_commit(client, name, topic)
-        assert (fetched.error_code, fetched.committed_offset) == (Error.NONE, 5)
+        stable = stable_commit(client, name, topic)
+        assert (stable.error_code, stable.committed_offset) == (Error.NONE, 5)
 
     def test_pipelined_batches_keep_their_order_through_the_check(self, either, client, topic):
         if not either.bumps:
@@ -190,6 +197,13 @@ class TestRefusals:
         answer = client.call("Produce", **fields).responses[0].partition_responses[0]
         assert answer.error_code == Error.TRANSACTIONAL_ID_AUTHORIZATION_FAILED
 
+    def test_a_producer_cannot_write_around_its_open_transaction(self, either, client, topic):
+        either.write(topic, b"inside")
+        outside = batch(b"outside", producer=either.producer, sequence=1)
+        assert client.produce(topic, outside).error_code == Error.INVALID_TXN_STATE
+        either.finish(True)
+        assert read_committed(client, topic) == [b"inside"]
+
     def test_each_epoch_of_the_newer_protocol_starts_at_sequence_zero(self, newer, client, topic):
         client.append(topic, batch(b"plain"))
         assert newer.produce(topic, b"v", sequence=1) == Error.OUT_OF_ORDER_SEQUENCE_NUMBER
@@ -243,9 +257,9 @@ class TestLateMessages:
         with ThreadPoolExecutor(1) as pool:
             writing = pool.submit(abort_many_then_commit)
             while not values and not (writing.done() and writing.exception()):
-                fetched = reader.fetch(topic, offset, isolation_level=READ_COMMITTED, max_wait_ms=20)
-                values, offset = committed_in(fetched, offset)
-                assert offset <= fetched.last_stable_offset <= fetched.high_watermark
+                read = reader.fetch(topic, offset, isolation_level=READ_COMMITTED, max_wait_ms=20)
+                values, offset = committed_in(read, offset)
+                assert offset <= read.last_stable_offset <= read.high_watermark
             writing.result()
         assert values == [b"kept"]
 
@@ -330,6 +344,38 @@ def test_timeouts_expiry_and_their_settings(start_broker, connect):
     assert idle.produce(topic, b"not verified") == Error.NONE
     expired = idle.producer
     assert idle.started().producer[0] != expired[0]
+
+
+def test_the_state_topic_follows_its_settings_and_is_loaded_after_compaction(start_broker, connect):
+    settings = {"num.partitions": 1, "replication.factor": 1, "min.isr": 1, "segment.bytes": 1 << 20}
+    broker = start_broker({f"transaction.state.log.{key}": value for key, value in settings.items()})
+    client = connect(broker)
+    topic, states = client.create_topic("orders"), Topic("__transaction_state")
+    patient = Transactor(client, "patient").started()
+    patient.write(topic, b"kept")
+    configs = client.describe_configs(states.name)
+    shown = [configs[key].value for key in ("cleanup.policy", "min.insync.replicas", "segment.bytes")]
+    assert (len(client.describe_topic(states.name).partitions), shown) == (1, ["compact", "1", "1048576"])
+
+    # Its long name makes a few transactions fill several segments.
+    busy = Transactor(client, "b" * 30_000).started()
+    for _ in range(40):
+        busy.write(topic, b"undone")
+        assert busy.end(False) == Error.NONE
+
+    def first_offsets():
+        read = client.fetch(states, 0, version=12)
+        return [record.offset for stored in MemoryRecords(bytes(read.records)) for record in stored]
+
+    wait_until(lambda: (kept := first_offsets()) and kept[0] == 1 and 2 not in kept, "old states to be removed")
+    broker.kill()
+    broker.start()
+    patient.client = busy.client = client = connect(broker)
+    client.wait_until_served(topic)
+    assert busy.describe().producer_epoch == 40
+    busy.wait_for_state("CompleteAbort")
+    patient.finish(True)
+    assert read_committed(client, topic) == [b"kept"]
 
 
 class TestInspection:

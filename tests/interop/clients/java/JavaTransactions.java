@@ -21,6 +21,7 @@ public final class JavaTransactions {
             "enable.auto.commit", false,
             "auto.offset.reset", "earliest",
             "isolation.level", "read_committed",
+            "fetch.max.wait.ms", 20,
             "max.poll.records", 7);
     Map<String, Object> writing = Map.of("bootstrap.servers", args[0], "transactional.id", args[2]);
     try (var consumer = new KafkaConsumer<>(reading, new ByteArrayDeserializer(), new ByteArrayDeserializer());
