@@ -1,6 +1,7 @@
 #include "io/real/zookeeper_handle.h"
 
 #include <algorithm>
+#include <condition_variable>
 #include <map>
 #include <mutex>
 
@@ -21,11 +22,18 @@ class ZooKeeperHandle::Calls {
 
   std::shared_ptr<void> take(const void* call) {
     const std::scoped_lock lock(mutex_);
+    taken_.notify_all();
     return std::move(calls_.extract(call).mapped());
+  }
+
+  void wait_for_all(Millis limit) {
+    std::unique_lock lock(mutex_);
+    taken_.wait_for(lock, limit, [this] { return calls_.empty(); });
   }
 
  private:
   std::mutex mutex_;
+  std::condition_variable taken_;
   std::map<const void*, std::shared_ptr<void>> calls_;
 };
 
@@ -37,6 +45,7 @@ using Rejection = ZooKeeper::Rejection;
 
 // By default the library resolves every name on each turn of its I/O loop.
 constexpr int kResolveEveryMs = 30'000;
+constexpr Millis kLongestWaitBeforeClose{500};
 
 std::unexpected<Error> failure(int code) {
   switch (code) {
@@ -160,7 +169,10 @@ std::unique_ptr<ZooKeeperHandle> ZooKeeperHandle::open(const ZooKeeperOptions& o
 }
 
 ZooKeeperHandle::~ZooKeeperHandle() {
-  if (handle_ != nullptr) zookeeper_close(handle_);
+  if (handle_ == nullptr) return;
+  // The library leaks an answer that arrives while it closes.
+  calls_->wait_for_all(kLongestWaitBeforeClose);
+  zookeeper_close(handle_);
 }
 
 void ZooKeeperHandle::on_watch(_zhandle* /*handle*/, int type, int state, const char* /*path*/,
