@@ -11,6 +11,7 @@ from confluent_kafka import Consumer, KafkaError, TopicPartition
 from harness import Millrace, millrace_binary, wait_until
 from support.batches import FORMS, Record, batch
 from support.client import Client, Topic
+from support.damage import flip
 from support.stored_sets import read_folder, records_of
 from support.transactions import Transactor, read_committed
 
@@ -77,12 +78,6 @@ def node(written, tmp_path):
 @pytest.fixture
 def events(node):
     return node.data_dir / "events-0"
-
-
-def flip(path, position):
-    data = bytearray(path.read_bytes())
-    data[position] ^= 0x55
-    path.write_bytes(data)
 
 
 def resize(path, change):
@@ -170,6 +165,25 @@ def test_repair_refuses_while_a_broker_runs(node, events):
             result = tool("repair", "--yes", path, cwd=events)
             assert result.returncode == FAILED
             assert "stop it first" in result.stderr
+
+
+def test_a_later_data_folder_is_judged_by_the_metadata_in_the_first(node, events, tmp_path):
+    later = tmp_path / "later"
+    later.mkdir()
+    events = events.rename(later / events.name)
+    node.settings["log.dirs"] = f"{node.data_dir},{later}"
+    with node:
+        assert "stop it first" in tool("repair", "--yes", later).stderr
+    flip(events / FIRST, 70)
+
+    assert "holds no Millrace metadata" in tool("repair", "--yes", "--metadata", tmp_path, later).stderr
+    unsure = tool("repair", "--yes", later)
+    assert unsure.returncode == DAMAGED
+    assert "--metadata" in unsure.stdout
+    assert [each["kind"] for each in dumped(events, "batch")][:2] == ["lost", "data"]
+    assert tool("repair", "--yes", "--metadata", node.data_dir, later).returncode == SOUND
+    with node:
+        assert list(consumed(node).values()) == VALUES[1:]
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can give a file away")

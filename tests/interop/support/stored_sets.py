@@ -6,6 +6,7 @@ from confluent_kafka import Producer
 from kafka.record import MemoryRecords
 
 from harness import ROOT
+from support import consumer_member
 from support.batches import CODECS
 from support.client import BROKER_RESOURCE, Topic
 from support.wire import Error
@@ -124,12 +125,12 @@ def classic_members_of(client, group):
 def members_of(client, group):
     """Of a group that uses the consumer protocol."""
     client.wait_for_coordinator(group)
-    [described] = client.call("ConsumerGroupDescribe", group_ids=[group]).groups
-    assert described.error_code == Error.NONE
-    return [f"{described.group_state} epoch={described.group_epoch} assignor={described.assignor_name}"] + [
-        f"{each.member_id} instance={each.instance_id} epoch={each.member_epoch} topics={each.subscribed_topic_names} "
-        f"holds={[(topic.topic_name, sorted(topic.partitions)) for topic in each.assignment.topic_partitions]}"
-        for each in described.members
+    described = consumer_member.describe(client, group)
+    assert described["error"] == Error.NONE
+    return [f"{described['state']} epoch={described['epoch']} assignor={described['assignor']}"] + [
+        f"{each['id']} instance={each['instance']} epoch={each['epoch']} topics={each['names']} "
+        f"holds={sorted(f'{topic}-{index}' for topic, index in each['held'])}"
+        for each in described["members"].values()
     ]
 
 
