@@ -133,8 +133,8 @@ class Share final : public Watcher, public std::enable_shared_from_this<Share> {
     if (changed_ && !enough) read_again();
   }
 
-  // What such a follower gets is checked, even from the page cache. It would take a damaged offset for a gap, and
-  // at any other damage it would be stuck until the next scrub.
+  // What such a follower gets is checked, even from the page cache. It would take a damaged offset for a gap,
+  // and at any other damage it would be stuck until the next scrub.
   bool is_catching_up(const Partition& partition, const FetchPlan::Item& item) const {
     const Leadership* leadership = partition.leadership();
     return by_.follower.valid() && leadership != nullptr &&

@@ -110,10 +110,9 @@ class Mending {
             workshop_.contents.producers.transactions.lost_batch(patch.from, patch.next, patch.epoch);
       }
       const bool ends_file = from == old_->segment.end;
-      Result<> written =
-          co_await workshop_.run([writer = writer_, patch = std::move(patch), ends_file] {
-            return write_patch(*writer, patch, ends_file);
-          });
+      Result<> written = co_await workshop_.run([writer = writer_, patch = std::move(patch), ends_file] {
+        return write_patch(*writer, patch, ends_file);
+      });
       if (!written) co_return written;
     }
     co_return Result<>();

@@ -38,7 +38,7 @@ struct SegmentSource {
   EpochHistory epochs{};  // Of this segment's offsets.
   std::vector<Hole> holes{};
   bool index_lost = false;
-  bool cold = false;  // A survey has had to go to the disk.
+  bool cold = false;    // A survey has had to go to the disk.
   Place surveyed_to{};  // Where the last one stopped.
 };
 

@@ -96,7 +96,8 @@ Result<Survey> survey(io::Disk& disk, SegmentSource& source, Offset from, uint64
   source.cold = source.cold || !source.file->is_cached(
                                    start.position, std::min(source.segment.size - start.position, max_bytes));
   // A slow scrub must not read much more than it checks.
-  const SharedBytes window = SharedBytes::allocate(std::clamp<uint64_t>(max_bytes, 4 * kPageSize, kScanWindow));
+  const SharedBytes window =
+      SharedBytes::allocate(std::clamp<uint64_t>(max_bytes, 4 * kPageSize, kScanWindow));
   BatchScanner scanner(*source.file, window.span(), source.extent_from(start));
   Survey found;
   while (!scanner.at_end() &&

@@ -1,6 +1,6 @@
-// Lost offsets may have held a marker, or a transaction's first batch. The batch that stands for them lists the
-// transactions that reach into them and are not known to be committed, so that a replica which copies it still
-// tells aborted records from committed ones.
+// Lost offsets may have held a marker, or a transaction's first batch. The batch that stands for them lists
+// the transactions that reach into them and are not known to be committed, so that a replica which copies it
+// still tells aborted records from committed ones.
 #include <algorithm>
 
 #include "records/control.h"

@@ -28,8 +28,12 @@ io::Task<bool> Compactor::round() {
   std::vector<std::pair<double, PartitionId>> due;
   for (const PartitionId& id : compacted_) {
     const PartitionPtr partition = find_ready(id);
-    const double need = partition ? partition->log().compaction_need(bounds_of(*partition, cleaned)) : 0;
-    if (need > 0) due.emplace_back(need, id);
+    if (!partition) continue;
+    if (const double need = partition->log().compaction_need(bounds_of(*partition, cleaned)); need > 0) {
+      due.emplace_back(need, id);
+    } else {
+      alarms_.clear(id, UpkeepJob::compaction);  // What failed is no longer wanted.
+    }
   }
   std::ranges::sort(due, std::greater());
   bool got_further = false;

@@ -168,10 +168,10 @@ void Mender::report(Partition& partition, const std::vector<Damage>& before, con
           : fmt::format("no replica that answers has a good copy ({} did not)", describe(search.unheard()));
   alarms_.raise(
       partition.id(), UpkeepJob::mend,
-      fmt::format("{}: {} are damaged, and {}. Reading them fails; the rest can be read. They are "
-                  "patched as soon as a replica has them. To do without them, stop the broker and run "
-                  "`millrace log repair` on the partition's folder",
-                  partition.name(), describe(left), where));
+      fmt::format("{}: {} are damaged, and {}. Reading them fails{}; the rest can be read. They are "
+                  "patched as soon as a replica has them. To do without them, see `millrace log repair`",
+                  partition.name(), describe(left), where,
+                  partition.config().compacts ? ", and compaction stops before them" : ""));
 }
 
 }  // namespace millrace::replication

@@ -120,6 +120,8 @@ io::Task<> Scrubber::scrub(PartitionPtr partition) {
     const io::Instant paid_at = began + std::chrono::duration_cast<io::Duration>(cost);
     if (paid_at > clock.now()) co_await io::sleep(paid_at - clock.now());
   }
+  // A log that has grown meanwhile would keep a copy of an index, to go on with.
+  partition->log().scrub(partition->end_offset(), 0);
   alarms_.clear(partition->id(), UpkeepJob::scrub);
 }
 
