@@ -188,9 +188,10 @@ io::Future<Outcomes<>> Controller::grow_topics(std::vector<TopicGrowth> topics, 
 
 io::Future<Outcomes<>> Controller::alter_configs(std::vector<ConfigChange> changes, Mode mode) {
   const size_t items = changes.size();
-  return parts_->administer<void>(items, in_mode(mode, [changes = std::move(changes)](Draft& draft) {
-                                    return controller::alter_configs(draft, changes);
-                                  }));
+  return parts_->administer<void>(
+      items, in_mode(mode, [&config = parts_->context.config, changes = std::move(changes)](Draft& draft) {
+        return controller::alter_configs(draft, changes, config);
+      }));
 }
 
 io::Future<Outcomes<>> Controller::elect_leaders(Election election, std::vector<PartitionName> partitions) {

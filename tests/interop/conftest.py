@@ -11,8 +11,8 @@ pytest.register_assert_rewrite("support")
 
 from support.client import Client  # noqa: E402 (must follow the registration)
 
-# Only timers differ from the defaults, so that tests of retention and of session expiry end quickly.
-SETTINGS = {"log.retention.check.interval.ms": 200, "group.min.session.timeout.ms": 100}
+# Only timers differ from the defaults, so that tests of retention, compaction and session expiry end quickly.
+SETTINGS = {"log.retention.check.interval.ms": 200, "log.cleaner.backoff.ms": 200, "group.min.session.timeout.ms": 100}
 OWN_SETTINGS = {
     "kafka": {"log.initial.task.delay.ms": 0},
     "millrace": {"num.loops": 3},  # So that work crosses between loops on any machine.
@@ -39,6 +39,15 @@ def make_broker(config, folder, settings):
 def broker(pytestconfig, tmp_path_factory):
     """The broker that tests share. They keep to topics and groups of their own, and never stop it."""
     with make_broker(pytestconfig, tmp_path_factory.mktemp("broker"), {}) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def quick_groups_broker(pytestconfig, tmp_path_factory):
+    """Like `broker`, but members of the consumer protocol beat often, and each change is assigned at once."""
+    settings = {f"group.consumer.{key}.ms": 100 for key in ("heartbeat.interval", "min.heartbeat.interval")}
+    settings |= {"group.consumer.min.session.timeout.ms": 500, "group.consumer.assignment.interval.ms": 0}
+    with make_broker(pytestconfig, tmp_path_factory.mktemp("broker"), settings) as running:
         yield running
 
 

@@ -11,12 +11,10 @@ constexpr int16_t kFirstJoinWithNullProtocol = 7;
 io::Task<protocol::JoinGroupResponse> handle_join(Request& request, protocol::JoinGroupRequest message) {
   const PartitionId partition = partition_of_group(request, message.group_id);
   std::string member_id = message.member_id;
-  // Kafka spells a host as Java prints an address.
-  coordinators::Caller caller{request.version, request.client_id, "/" + request.client.peer.host};
   auto joined = co_await send_to_coordinator<protocol::JoinGroupResponse>(
       request, partition,
-      [caller = std::move(caller), message = std::move(message)](GroupCoordinator& groups, Step& step,
-                                                                 auto reply) {
+      [caller = caller_of(request), message = std::move(message)](GroupCoordinator& groups, Step& step,
+                                                                  auto reply) {
         groups.join(step, caller, message, std::move(reply));
       });
   auto response = joined ? std::move(*joined)
@@ -67,6 +65,7 @@ std::vector<Api> groups_apis() {
                            serve<protocol::SyncGroupRequest, handle_sync>(),
                            serve<protocol::HeartbeatRequest, handle_heartbeat>(),
                            serve<protocol::LeaveGroupRequest, handle_leave>()});
+  std::ranges::copy(consumer_protocol_apis(), std::back_inserter(apis));
   return apis;
 }
 

@@ -1,6 +1,4 @@
 // Listing, describing and deleting groups. A group that a request names twice is answered once.
-#include <set>
-
 #include "broker/api/groups.h"
 #include "broker/api/groups_routing.h"
 #include "protocol/delete_groups.h"
@@ -9,15 +7,6 @@ namespace millrace::broker {
 namespace {
 
 using protocol::ErrorCode;
-
-// With no authorizer, all that can be done to a group: read, delete, describe, and describe and alter
-// configs.
-constexpr int32_t kAllGroupOperations = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
-
-void drop_repeats(std::vector<std::string>& group_ids) {
-  std::set<std::string> seen;
-  std::erase_if(group_ids, [&](const std::string& id) { return !seen.insert(id).second; });
-}
 
 // Only this broker's groups: clients ask every broker.
 io::Task<protocol::ListGroupsResponse> handle_list(Request& request, protocol::ListGroupsRequest message) {

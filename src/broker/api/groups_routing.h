@@ -28,6 +28,11 @@ inline PartitionId partition_of_group(const Request& request, std::string_view g
   return partition_of_group(*request.shard.image(), group_id);
 }
 
+// Kafka spells a host as Java prints an address.
+inline coordinators::Caller caller_of(const Request& request) {
+  return {request.version, request.client_id, "/" + request.client.peer.host};
+}
+
 // For `work(coordinator, step, reply)`, which may hold the reply.
 template <typename T, typename Work>
 io::Future<Outcome<T>> send_to_coordinator(const Request& request, const PartitionId& partition, Work work) {

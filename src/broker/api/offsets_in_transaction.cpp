@@ -36,7 +36,8 @@ TxnOffsetCommitResponse as_transactional(OffsetCommitResponse plain) {
   return response;
 }
 
-io::Task<TxnOffsetCommitResponse> handle_commit(Request& request, TxnOffsetCommitRequest message) {
+io::Task<TxnOffsetCommitResponse> handle_commit_in_transaction(Request& request,
+                                                               TxnOffsetCommitRequest message) {
   const TransactionClaim claim{std::move(message.transactional_id),
                                {ProducerId(message.producer_id), message.producer_epoch},
                                request.version >= kFirstVersionThatAdds};
@@ -61,6 +62,6 @@ io::Task<TxnOffsetCommitResponse> handle_commit(Request& request, TxnOffsetCommi
 
 }  // namespace
 
-Api offsets_in_transaction_api() { return serve<TxnOffsetCommitRequest, handle_commit>(); }
+Api offsets_in_transaction_api() { return serve<TxnOffsetCommitRequest, handle_commit_in_transaction>(); }
 
 }  // namespace millrace::broker

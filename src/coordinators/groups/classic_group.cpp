@@ -3,19 +3,17 @@
 
 #include <algorithm>
 
+#include "coordinators/groups/payloads.h"
+
 namespace millrace::coordinators {
 
 using protocol::ErrorCode;
 
-std::string member_event(const Member& member, std::string_view event,
-                         const std::optional<std::string>& reason) {
-  if (!reason || reason->empty()) return fmt::format("member {} {}", member.id, event);
-  constexpr size_t kMaxReason = 255;
-  return fmt::format("member {} {} (its reason: {})", member.id, event, reason->substr(0, kMaxReason));
-}
-
-ClassicGroup::ClassicGroup(GroupContext& context, const std::string& id)
-    : context_(context), id_(id), phase_(context.deadlines, {GroupTimeout::Kind::phase, id, ""}) {}
+ClassicGroup::ClassicGroup(GroupContext& context, RebalanceHistory& history, const std::string& id)
+    : context_(context),
+      history_(history),
+      id_(id),
+      phase_(context.deadlines, {GroupTimeout::Kind::phase, id, ""}) {}
 
 void ClassicGroup::restore(Step& step, const Generation& generation) {
   generation_ = generation.number;
@@ -36,7 +34,8 @@ void ClassicGroup::restore(Step& step, const Generation& generation) {
     roster_.set_offers(member, {{*protocol_, stored.subscription}});
     renew_session(step, member);
   }
-  if (roster_.size() > context_.settings.max_size) rebalance(step, "it is larger than group.max.size");
+  if (roster_.size() > context_.settings.max_size) rebalance(step, {"", "it is larger than group.max.size"});
+  if (!generation.leader) rebalance(step, {"", "it has returned to the classic protocol"});
 }
 
 // False, with nothing written, if the record is too large for the log.
@@ -85,10 +84,11 @@ ErrorCode ClassicGroup::heartbeat(Step& step, const protocol::HeartbeatRequest& 
 }
 
 ErrorCode ClassicGroup::admit_commit(Step& step, const Committer& committer) {
-  if (committer.epoch < 0 && state_ == State::empty) return ErrorCode::none;
+  if (committer.epoch() < 0 && state_ == State::empty) return ErrorCode::none;
   // A producer that names no member relies on its transactional id to fence its zombies.
   if (committer.in_transaction && committer.is_anonymous()) return ErrorCode::none;
-  const auto member = identify(committer.member_id, committer.instance_id, committer.epoch);
+  const auto member =
+      identify(committer.request.member_id, committer.request.group_instance_id, committer.epoch());
   if (!member) return member.error();
   if (committer.in_transaction) return ErrorCode::none;
   if (state_ == State::completing) return ErrorCode::rebalance_in_progress;
@@ -98,7 +98,7 @@ ErrorCode ClassicGroup::admit_commit(Step& step, const Committer& committer) {
 
 std::vector<ErrorCode> ClassicGroup::leave(Step& step, const std::vector<Leaver>& leavers) {
   std::vector<ErrorCode> errors;
-  std::string cause;
+  std::optional<RebalanceCause> cause;
   for (const Leaver& leaver : leavers) {
     errors.push_back(ErrorCode::none);
     if (invited_.erase(leaver.member_id) > 0) continue;
@@ -111,14 +111,13 @@ std::vector<ErrorCode> ClassicGroup::leave(Step& step, const std::vector<Leaver>
       errors.back() = member.error();
       continue;
     }
-    if (cause.empty())
-      cause = member_event(**member, named != nullptr ? "was removed" : "left", leaver.reason);
+    if (!cause) cause = member_event((*member)->id, named != nullptr ? "was removed" : "left", leaver.reason);
     remove(step, **member, ErrorCode::unknown_member_id);
   }
-  if (cause.empty()) {
+  if (!cause) {
     finish_joining_if_ready(step);
   } else {
-    rebalance(step, std::move(cause));
+    rebalance(step, std::move(*cause));
   }
   return errors;
 }
@@ -127,6 +126,8 @@ void ClassicGroup::remove(Step& step, Member& member, ErrorCode held_requests_ge
   if (member.join.open()) {
     step.answer(member.join, join_failure(held_requests_get, member.id));
     --held_joins_;
+  } else {
+    history_.waited_for(step, member.id);
   }
   if (member.sync.open()) step.answer(member.sync, sync_failure(held_requests_get));
   unsynced_.erase(member.id);
@@ -137,8 +138,8 @@ void ClassicGroup::on_timeout(Step& step, const GroupTimeout& timeout) {
   switch (timeout.kind) {
     case GroupTimeout::Kind::session: {
       Member& member = *roster_.find(timeout.member);
-      std::string cause =
-          member_event(member, fmt::format("sent no heartbeat for {} ms", member.session_timeout.count()));
+      RebalanceCause cause =
+          member_event(member.id, fmt::format("sent no heartbeat for {} ms", member.session_timeout.count()));
       remove(step, member, ErrorCode::unknown_member_id);
       return rebalance(step, std::move(cause));
     }
@@ -147,7 +148,43 @@ void ClassicGroup::on_timeout(Step& step, const GroupTimeout& timeout) {
       return finish_joining_if_ready(step);
     case GroupTimeout::Kind::phase:
       return on_phase_timeout(step);
+    case GroupTimeout::Kind::expiry:
+      return;
   }
+}
+
+void ClassicGroup::release_requests(Step& step) {
+  release_syncs(step, ErrorCode::rebalance_in_progress);
+  for (auto& [id, member] : roster_) {
+    if (member.join.open()) step.answer(member.join, join_failure(ErrorCode::rebalance_in_progress, id));
+  }
+}
+
+// Where a subscription cannot be read, any topic may be in use.
+std::optional<ReadsTopic> ClassicGroup::topics_read() const {
+  if (!roster_.empty() && protocol_type_ != kConsumerProtocolType) return std::nullopt;
+  std::set<std::string> topics;
+  for (const auto& [id, member] : roster_) {
+    const auto subscription =
+        read_payload<protocol::ConsumerProtocolSubscription>(member.offers.front().metadata);
+    if (!subscription) return [](const std::string&) { return true; };
+    topics.insert(subscription->topics.begin(), subscription->topics.end());
+  }
+  return [topics = std::move(topics)](const std::string& topic) { return topics.contains(topic); };
+}
+
+// Once a group has had members, the time counts from when the last one went.
+std::optional<ExpiryRule> ClassicGroup::expiry_rule() const {
+  if (state_ != State::empty && state_ != State::stable) return std::nullopt;
+  std::optional<ReadsTopic> reads = topics_read();
+  if (!reads) return std::nullopt;
+  ExpiryRule rule{std::move(*reads)};
+  const StoredGroup* stored = context_.stored.find(id_);
+  if (state_ == State::empty && stored != nullptr && stored->generation &&
+      stored->generation->timestamp >= 0) {
+    rule.counts_from = stored->generation->timestamp;
+  }
+  return rule;
 }
 
 std::string_view ClassicGroup::state_name() const {

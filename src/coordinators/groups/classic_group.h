@@ -7,26 +7,11 @@
 #include <string_view>
 #include <vector>
 
-#include "coordinators/groups/offsets.h"
+#include "coordinators/groups/membership.h"
 #include "coordinators/groups/roster.h"
-#include "coordinators/groups/settings.h"
-#include "coordinators/groups/stored_groups.h"
-#include "io/random.h"
 #include "protocol/describe_groups.h"
-#include "protocol/heartbeat.h"
-#include "protocol/leave_group.h"
 
 namespace millrace::coordinators {
-
-using Leaver = protocol::LeaveGroupRequest::Member;
-
-// What the groups of a shard share.
-struct GroupContext {
-  GroupSettings settings;
-  io::Random& random;
-  StoredGroups stored{};
-  GroupDeadlines deadlines{};
-};
 
 // The membership of a group that uses JoinGroup and SyncGroup:
 //
@@ -34,33 +19,40 @@ struct GroupContext {
 //
 // Any change of members leads back to `preparing`. Only a stable or an empty generation is stored: a
 // rebalance that a crash interrupts is simply run again.
-class ClassicGroup {
+class ClassicGroup final : public Membership {
  public:
-  enum class State { empty, preparing, completing, stable };
-
-  ClassicGroup(GroupContext& context, const std::string& id);
+  ClassicGroup(GroupContext& context, RebalanceHistory& history, const std::string& id);
 
   // classic_group.cpp
   void restore(Step& step, const Generation& generation);
-  protocol::ErrorCode heartbeat(Step& step, const protocol::HeartbeatRequest& request);
-  // Whether this sender may commit offsets now. A member's commit counts as a heartbeat.
-  protocol::ErrorCode admit_commit(Step& step, const Committer& committer);
-  // An error code for each. Together they cause one rebalance.
-  std::vector<protocol::ErrorCode> leave(Step& step, const std::vector<Leaver>& leavers);
-  void on_timeout(Step& step, const GroupTimeout& timeout);
+  protocol::ErrorCode heartbeat(Step& step, const protocol::HeartbeatRequest& request) override;
+  // A member's commit counts as a heartbeat.
+  protocol::ErrorCode admit_commit(Step& step, const Committer& committer) override;
+  std::vector<protocol::ErrorCode> leave(Step& step, const std::vector<Leaver>& leavers) override;
+  void on_timeout(Step& step, const GroupTimeout& timeout) override;
+  // Tells the members whose requests are held to join again. The group must be destroyed next.
+  void release_requests(Step& step);
+  std::optional<ReadsTopic> topics_read() const override;
+  std::optional<ExpiryRule> expiry_rule() const override;
+  std::string_view state_name() const override;
   void describe(protocol::DescribeGroupsResponse::Group& description) const;
 
   // classic_join.cpp
-  void join(Step& step, const Caller& caller, const protocol::JoinGroupRequest& request, JoinReply reply);
+  void join(Step& step, const Caller& caller, const protocol::JoinGroupRequest& request,
+            JoinReply reply) override;
   // classic_sync.cpp
-  void sync(Step& step, const protocol::SyncGroupRequest& request, SyncReply reply);
+  void sync(Step& step, const protocol::SyncGroupRequest& request, SyncReply reply) override;
 
-  State state() const { return state_; }
-  std::string_view state_name() const;
-  const std::string& protocol_type() const { return protocol_type_; }
+  std::string_view type() const override { return "classic"; }
+  std::string_view protocol_type() const override { return protocol_type_; }
+  bool is_empty() const override { return state_ == State::empty; }
   bool has_clients() const { return !roster_.empty() || !invited_.empty(); }
+  int32_t generation() const { return generation_; }
+  const Roster& roster() const { return roster_; }
 
  private:
+  enum class State { empty, preparing, completing, stable };
+
   struct Join {
     const Caller& caller;
     const protocol::JoinGroupRequest& request;
@@ -87,7 +79,7 @@ class ClassicGroup {
   void hold_join(Step& step, Member& member, Join& join, std::string_view event);
 
   // classic_rebalance.cpp
-  void rebalance(Step& step, std::string cause);
+  void rebalance(Step& step, RebalanceCause cause);
   void finish_joining_if_ready(Step& step);
   void on_phase_timeout(Step& step);
   void extend_initial_delay(Step& step);
@@ -102,6 +94,7 @@ class ClassicGroup {
   protocol::SyncGroupResponse sync_response(const Member& member) const;
 
   GroupContext& context_;
+  RebalanceHistory& history_;
   std::string id_;
   State state_ = State::empty;
   int32_t generation_ = 0;
@@ -119,14 +112,6 @@ class ClassicGroup {
   // Set while a group that was empty waits for more members: the latest that this wait may end.
   std::optional<io::Instant> gathering_until_;
   bool gathered_more_ = false;
-  std::string cause_;
 };
-
-protocol::JoinGroupResponse join_failure(protocol::ErrorCode error, std::string member_id);
-protocol::SyncGroupResponse sync_failure(protocol::ErrorCode error);
-
-// "member <id> <event>", with the reason that the client gave, if any.
-std::string member_event(const Member& member, std::string_view event,
-                         const std::optional<std::string>& reason = std::nullopt);
 
 }  // namespace millrace::coordinators

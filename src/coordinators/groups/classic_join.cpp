@@ -14,6 +14,8 @@ namespace {
 constexpr int16_t kFirstVersionWithInvitation = 4;
 constexpr int16_t kFirstVersionWithSkipAssignment = 9;
 
+}  // namespace
+
 std::vector<Offer> offers_of(const JoinGroupRequest& request) {
   std::vector<Offer> offers;
   std::set<std::string_view> seen;
@@ -34,7 +36,9 @@ std::string new_member_id(std::string_view name, io::Random& random) {
                      high >> 16 & 0xFFFF, high & 0xFFFF, low >> 48, low & 0xFFFF'FFFF'FFFF);
 }
 
-}  // namespace
+bool needs_invitation(const Caller& caller, const JoinGroupRequest& request) {
+  return !request.group_instance_id && caller.version >= kFirstVersionWithInvitation;
+}
 
 JoinGroupResponse join_failure(ErrorCode error, std::string member_id) {
   JoinGroupResponse response;
@@ -80,9 +84,7 @@ void ClassicGroup::join_as_stranger(Step& step, Join& join) {
   const std::optional<std::string>& instance_id = join.request.group_instance_id;
   const std::string member_id = new_member_id(instance_id.value_or(join.caller.client_id), context_.random);
   if (Member* old = roster_.find_instance(instance_id)) return join_in_place_of(step, join, *old, member_id);
-  if (instance_id || join.caller.version < kFirstVersionWithInvitation) {
-    return join_as_new(step, join, member_id);
-  }
+  if (!needs_invitation(join.caller, join.request)) return join_as_new(step, join, member_id);
   // The round trip keeps a client that times out and retries from leaving a ghost member each time.
   invited_
       .try_emplace(member_id, context_.deadlines,
@@ -107,6 +109,7 @@ void ClassicGroup::join_again(Step& step, Join& join, Member& member) {
     renew_session(step, member);
     return step.answer(join.reply, join_response(member, leads));
   }
+  if (!member.join.open()) history_.waited_for(step, member.id);
   update(member, join);
   hold_join(step, member, join, changed ? "changed its subscription" : "asked for a new assignment");
 }
@@ -157,7 +160,7 @@ void ClassicGroup::hold_join(Step& step, Member& member, Join& join, std::string
   }
   member.join = std::move(join.reply);
   renew_session(step, member);
-  rebalance(step, member_event(member, event, join.request.reason));
+  rebalance(step, member_event(member.id, event, join.request.reason));
 }
 
 }  // namespace millrace::coordinators

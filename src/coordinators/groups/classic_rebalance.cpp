@@ -9,11 +9,11 @@ using protocol::ErrorCode;
 using protocol::JoinGroupResponse;
 
 // Starts a rebalance, or moves on the one that is under way.
-void ClassicGroup::rebalance(Step& step, std::string cause) {
+void ClassicGroup::rebalance(Step& step, RebalanceCause cause) {
   if (state_ != State::preparing) {
     if (state_ == State::completing) release_syncs(step, ErrorCode::rebalance_in_progress);
     unsynced_.clear();
-    cause_ = std::move(cause);
+    history_.begin(step, std::move(cause));
 
     const io::Instant limit = step.now + roster_.longest_rebalance_timeout();
     const io::Millis delay = context_.settings.initial_rebalance_delay;
@@ -38,7 +38,7 @@ void ClassicGroup::on_phase_timeout(Step& step) {
   if (state_ == State::preparing) return finish_joining(step);
   if (unsynced_.empty()) return;
 
-  std::string cause = member_event(*roster_.find(*unsynced_.begin()), "sent no SyncGroup in time");
+  RebalanceCause cause = member_event(*unsynced_.begin(), "sent no SyncGroup in time");
   while (!unsynced_.empty()) remove(step, *roster_.find(*unsynced_.begin()), ErrorCode::unknown_member_id);
   rebalance(step, std::move(cause));
 }
@@ -54,20 +54,16 @@ void ClassicGroup::finish_joining(Step& step) {
   phase_.clear();
 
   // A static member that is late keeps its place until its session ends.
-  size_t dropped = 0;
   for (auto next = roster_.begin(); next != roster_.end();) {
     Member& member = (next++)->second;
-    if (member.join.open() || member.instance_id) continue;
-    remove(step, member, ErrorCode::unknown_member_id);
-    ++dropped;
+    if (member.join.open()) continue;
+    history_.waited_for(step, member.id);
+    if (!member.instance_id) remove(step, member, ErrorCode::unknown_member_id);
   }
-  if (dropped > 0) cause_ += fmt::format("; {} did not rejoin in time", dropped);
   if (!roster_.empty() && !elect_leader()) return;  // Until one joins, or their sessions end.
 
   generation_ = generation_ == INT32_MAX ? 1 : generation_ + 1;
-  step.notes.push_back(fmt::format("Group {} rebalanced to generation {} with {} member{}: {}", id_,
-                                   generation_, roster_.size(), roster_.size() == 1 ? "" : "s",
-                                   std::exchange(cause_, {})));
+  history_.finish(step, id_, "generation", generation_, roster_.size());
   if (!roster_.empty()) return start_generation(step);
   state_ = State::empty;
   protocol_.reset();

@@ -43,9 +43,10 @@ void ClassicGroup::assign(Step& step, const SyncGroupRequest& request) {
   }
   if (!store_generation(step)) {
     release_syncs(step, ErrorCode::unknown_server_error);
-    return rebalance(step, "the last assignment was too large to store");
+    return rebalance(step, {"", "the last assignment was too large to store"});
   }
   state_ = State::stable;
+  history_.on_assigned(step, id_, leader_);
   release_syncs(step, ErrorCode::none);
 }
 

@@ -24,7 +24,8 @@ struct Caller {
 };
 
 struct GroupTimeout {
-  enum class Kind { session, invitation, phase };
+  // A phase is a classic group's, or that of one member of a consumer group. The expiry is of all offsets.
+  enum class Kind { session, invitation, phase, expiry };
 
   Kind kind;
   std::string group;

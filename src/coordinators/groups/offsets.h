@@ -26,14 +26,14 @@ struct CommitRules {
   ProducerId producer{};  // Valid if the commit is part of its transaction.
 };
 
-// Who a commit says that it comes from.
+// The sender of a commit.
 struct Committer {
-  const std::string& member_id;
-  const std::optional<std::string>& instance_id;
-  int32_t epoch;  // Or generation.
+  const protocol::OffsetCommitRequest& request;
+  int16_t version;
   bool in_transaction;
 
-  bool is_anonymous() const { return epoch < 0 && member_id.empty() && !instance_id; }
+  int32_t epoch() const { return request.generation_id_or_member_epoch; }
+  bool is_anonymous() const { return epoch() < 0 && request.member_id.empty() && !request.group_instance_id; }
 };
 
 // The partitions of the request that exist.

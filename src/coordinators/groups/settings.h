@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "config/broker_config.h"
 #include "io/clock.h"
 
 namespace millrace::coordinators {
@@ -12,6 +13,8 @@ struct GroupSettings {
   io::Millis initial_rebalance_delay;
   size_t max_size = 0;
   size_t max_offset_metadata_bytes = 0;
+  // For the consumer protocol and the expiry of offsets. It outlives the groups.
+  const config::BrokerConfig* broker = nullptr;
 };
 
 }  // namespace millrace::coordinators

@@ -50,6 +50,7 @@ class StoredGroups {
 
   Result<> apply(ByteView key, std::optional<ByteView> value);
   void apply(CommitChange change);
+  void apply(GenerationChange change);
   void apply_in_transaction(ProducerId producer, CommitKey key, Commit commit);
   // Returns the keys that the transaction had written.
   std::set<CommitKey> end_transaction(ProducerId producer, bool commits);
@@ -63,7 +64,6 @@ class StoredGroups {
 
  private:
   void store(const CommitKey& key, StoredGroup& group, std::optional<Commit> commit);
-  void apply(GenerationChange change);
   void forget_use(const CommitKey& key, const TopicId& topic);
 
   Groups groups_;  // None is empty.

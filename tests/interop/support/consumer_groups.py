@@ -1,11 +1,11 @@
 """Groups of real consumers whose members come and go on command.
 
-`report` lists the present members, oldest first: the partitions that each holds and the values that it has received.
+`report` lists the present members, oldest first: the partitions that each holds, how many it has given up, and the
+values that it has received. An assignor named `server:NAME` is the broker's, and means the consumer protocol.
 """
 
 import json
 import subprocess
-from typing import ClassVar
 
 import confluent_kafka
 
@@ -17,30 +17,43 @@ class LibrdkafkaGroup:
 
     def __init__(self, bootstrap, topic, group, assignor):
         self._topic = topic
+        self._assignor = assignor
         self._members = []
         self._config = {
             "bootstrap.servers": bootstrap,
             "group.id": group,
-            "partition.assignment.strategy": assignor,
             "auto.offset.reset": "earliest",
-            "heartbeat.interval.ms": 100,
             "fetch.wait.max.ms": 100,
         }
 
-    def join(self):
-        consumer = confluent_kafka.Consumer(self._config)
-        consumer.subscribe([self._topic])
-        self._members.append((consumer, []))
+    def join(self, assignor=None):
+        side, _, assignor = (assignor or self._assignor).rpartition(":")
+        classic = {"partition.assignment.strategy": assignor, "heartbeat.interval.ms": 100}
+        protocol = {"group.protocol": "consumer", "group.remote.assignor": assignor} if side else classic
+        consumer = confluent_kafka.Consumer(self._config | protocol)
+        state = {"held": set(), "received": [], "revoked": 0}
+
+        def on_assign(_, partitions):
+            given = {each.partition for each in partitions}
+            assert not any(given & other["held"] for _, other in self._members), "a partition has two owners"
+            state["held"] |= given
+
+        def on_revoke(_, partitions):
+            state["held"] -= {each.partition for each in partitions}
+            state["revoked"] += len(partitions)
+
+        consumer.subscribe([self._topic], on_assign=on_assign, on_revoke=on_revoke)
+        self._members.append((consumer, state))
 
     def leave(self):
         self._members.pop(0)[0].close()
 
     def report(self):
-        for consumer, received in self._members:
+        for consumer, state in self._members:
             while (message := consumer.poll(0)) is not None:
                 assert message.error() is None
-                received.append(message.value().decode())
-        return [{"held": [p.partition for p in c.assignment()], "received": list(got)} for c, got in self._members]
+                state["received"].append(message.value().decode())
+        return [each | {"held": sorted(each["held"]), "received": list(each["received"])} for _, each in self._members]
 
     def close(self):
         while self._members:
@@ -48,19 +61,17 @@ class LibrdkafkaGroup:
 
 
 class JavaGroup:
-    ASSIGNORS: ClassVar = {"range": "RangeAssignor", "roundrobin": "RoundRobinAssignor"}
-
     def __init__(self, bootstrap, topic, group, assignor):
-        assignor = f"org.apache.kafka.clients.consumer.{self.ASSIGNORS[assignor]}"
-        command = [*java_command("JavaGroup"), bootstrap, topic, group, assignor]
+        self._assignor = assignor
+        command = [*java_command("JavaGroup"), bootstrap, topic, group]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     def _tell(self, command):
         print(command, file=self._process.stdin, flush=True)
         return json.loads(self._process.stdout.readline())
 
-    def join(self):
-        self._tell("join")
+    def join(self, assignor=None):
+        self._tell(f"join {assignor or self._assignor}")
 
     def leave(self):
         self._tell("leave")

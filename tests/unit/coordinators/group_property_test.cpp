@@ -10,6 +10,7 @@ class Mayhem : public GroupRig {
  public:
   explicit Mayhem(uint64_t seed) : GroupRig(seed) {
     settings.initial_rebalance_delay = io::Millis(world.below(2) * 3000);
+    broker_config.offsets_retention_check_interval_ms = 3'600'000;
     settings.max_size = 2 + world.below(4);
     restart();
     for (int count = 0; count < 6; ++count) active_.push_back(&new_client());
@@ -106,7 +107,7 @@ TEST(GroupProperties, TheLogHoldsTheStateAndEveryRequestIsAnswered) {
     mayhem.pass(5min);
     for (const auto& join : mayhem.joins) EXPECT_TRUE(join.arrived() && !join.refusal());
     for (const auto& sync : mayhem.syncs) EXPECT_TRUE(sync.arrived() && !sync.refusal());
-    EXPECT_EQ(mayhem.groups->next_deadline(), std::nullopt);
+    EXPECT_TRUE(mayhem.is_idle());
     EXPECT_TRUE(mayhem.groups->describe(6, "g").members.empty());
     expect_log_matches_state(mayhem);
   }

@@ -3,6 +3,15 @@
 #include "metadata/image_builder.h"
 
 namespace millrace::coordinators {
+namespace {
+
+metadata::Record new_partition(const PartitionId& id) {
+  const BrokerId broker(1);
+  return metadata::PartitionRecord{id,
+                                   {{broker}, {broker}, broker, LeaderEpoch(0), metadata::PartitionEpoch(0)}};
+}
+
+}  // namespace
 
 GroupRig::GroupRig(uint64_t seed) : world(seed) {
   create_topic("orders", 3);
@@ -16,7 +25,13 @@ void GroupRig::restart() {
 }
 
 void GroupRig::finish(Step& step) {
-  for (const Write& write : step.writes) log.insert(log.end(), write.begin(), write.end());
+  for (const Write& write : step.writes) {
+    size_t size = 0;
+    for (const Record& record : write) size += record.size();
+    EXPECT_LE(size, max_write_bytes);
+    log.insert(log.end(), write.begin(), write.end());
+    write_ends.push_back(log.size());
+  }
   notes.insert(notes.end(), step.notes.begin(), step.notes.end());
   for (io::Callback& answer : step.answers) answer();
 }
@@ -37,14 +52,24 @@ void GroupRig::publish(const std::vector<metadata::Record>& changes) {
 
 TopicId GroupRig::create_topic(const std::string& name, int32_t partitions) {
   const TopicId id = world.uuid();
-  const BrokerId broker(1);
   std::vector<metadata::Record> changes{metadata::TopicRecord{id, name}};
-  for (int32_t index = 0; index < partitions; ++index) {
-    changes.emplace_back(metadata::PartitionRecord{
-        {id, index}, {{broker}, {broker}, broker, LeaderEpoch(0), metadata::PartitionEpoch(0)}});
-  }
+  for (int32_t index = 0; index < partitions; ++index) changes.push_back(new_partition({id, index}));
   publish(changes);
   return id;
+}
+
+void GroupRig::grow_topic(const std::string& name, int32_t partitions) {
+  const metadata::Topic& topic = *image->find_topic(name);
+  std::vector<metadata::Record> changes;
+  for (auto index = static_cast<int32_t>(topic.partitions.size()); index < partitions; ++index) {
+    changes.push_back(new_partition({topic.id, index}));
+  }
+  publish(changes);
+}
+
+void GroupRig::configure_group(const std::string& name, const std::string& value) {
+  publish({metadata::ClusterRecord{"cluster", metadata::kGroupConfigsLevel},
+           metadata::GroupConfigRecord{"g", name, value}});
 }
 
 void GroupRig::delete_topic(const std::string& name) {

@@ -65,6 +65,8 @@ class GroupRig {
   void pass(io::Duration duration);
 
   TopicId create_topic(const std::string& name, int32_t partitions);
+  void grow_topic(const std::string& name, int32_t partitions);
+  void configure_group(const std::string& name, const std::string& value);
   void delete_topic(const std::string& name);
 
   void send_join(Client& client);
@@ -81,6 +83,11 @@ class GroupRig {
   int64_t committed(const std::string& topic, int32_t partition, const std::string& group = "g");
   std::string state(const std::string& group = "g") { return groups->describe(5, group).group_state; }
 
+  // Whether nothing is due but the shard's next look for expired offsets.
+  bool is_idle() const {
+    return groups->next_deadline().value_or(io::Instant::max()) >= io::Instant() + 10min;
+  }
+
   // Gives `work` a step, and then carries out the step's effects.
   template <typename Work>
   auto run(Work work) {
@@ -88,23 +95,29 @@ class GroupRig {
       GroupRig& rig;
       Step step;
       ~Finisher() { rig.finish(step); }
-    } finisher{*this, {now_, 1'000, max_write_bytes}};
+    } finisher{*this, {now_, wall_ms(), max_write_bytes}};
     return work(finisher.step);
   }
 
+  config::BrokerConfig broker_config;
   GroupSettings settings{.min_session_timeout = 6s,
                          .max_session_timeout = 30min,
                          .initial_rebalance_delay = 0s,
                          .max_size = 100,
-                         .max_offset_metadata_bytes = 16};
+                         .max_offset_metadata_bytes = 16,
+                         .broker = &broker_config};
   size_t max_write_bytes = 1'000'000;
   sim::SimWorld world;
   metadata::ImagePtr image = std::make_shared<const metadata::Image>();
   std::vector<Record> log;
+  std::vector<size_t> write_ends;  // Where a crash may cut `log`.
   std::vector<std::string> notes;
   std::unique_ptr<GroupCoordinator> groups;  // Null while "the broker is down".
 
  private:
+  int64_t wall_ms() const {
+    return 1'000 + std::chrono::duration_cast<io::Millis>(now_.time_since_epoch()).count();
+  }
   void finish(Step& step);
   void publish(const std::vector<metadata::Record>& changes);
 

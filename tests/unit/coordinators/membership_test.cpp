@@ -158,7 +158,25 @@ TEST_F(Rebalancing, ASilentMemberIsDroppedAndAnEmptyGroupKeepsNoTimer) {
 
   pass(10s);
   EXPECT_EQ(state(), "Empty");
-  EXPECT_EQ(groups->next_deadline(), std::nullopt);
+  EXPECT_TRUE(is_idle());
+}
+
+TEST_F(Rebalancing, TheHistoryNamesWhoCausedItAndWhoHeldItUp) {
+  stabilise({&ann, &bob});
+  join(cy);
+  pass(1s);
+  join(ann);
+  pass(4s);
+  join(bob);
+  EXPECT_TRUE(
+      notes.back().ends_with(cy.id + " joined; it took 5000 ms, and waited 5000 ms for member " + bob.id));
+  pass(6s);
+  sync(ann);
+  const Rebalance last = groups->rebalances("g").back();
+  EXPECT_EQ(last.cause.member, cy.id);
+  EXPECT_EQ(last.took, 11s);
+  EXPECT_EQ(last.held_by, ann.id);
+  EXPECT_EQ(last.held_for, 6s);
 }
 
 TEST_F(Rebalancing, AHeldJoinOutlastsItsSessionUntilTheRebalanceTimeout) {

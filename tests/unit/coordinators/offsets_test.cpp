@@ -21,7 +21,7 @@ TEST_F(Offsets, ACommitWithoutAMemberMakesTheGroupAndSurvivesARestart) {
   restart();
   EXPECT_EQ(committed("orders", 1), 42);
   EXPECT_EQ(state(), "Empty");
-  EXPECT_EQ(groups->next_deadline(), std::nullopt);
+  EXPECT_TRUE(is_idle());
 }
 
 TEST_F(Offsets, OnlyCurrentMembersCommitToALiveGroup) {
