@@ -201,6 +201,11 @@ Result<> judge_unserved(const Entries& entries, Warnings& warnings) {
   return {};
 }
 
+// Quotes, brackets, a home folder, another separator or a comment: all would become part of a folder's name.
+bool has_foreign_syntax(const std::string& folder) {
+  return folder.find_first_of("\"'[~") == 0 || folder.contains(';') || folder.contains(" #");
+}
+
 void warn_of_surprises(const Entries& entries, const BrokerConfig& config, Warnings& warnings) {
   const auto warn = [&](std::string_view name, bool applies, std::string_view what) {
     const Entry* entry = find_entry(entries, name);
@@ -220,6 +225,11 @@ void warn_of_surprises(const Entries& entries, const BrokerConfig& config, Warni
   warn("default.replication.factor", single && config.default_replication_factor > 1,
        "is more than a single node can hold, so topics that rely on it cannot be created");
   warn("log.dir", entries.contains("log.dirs"), "has no effect, because log.dirs is set too");
+  for (const std::string& folder : config.data_folders()) {
+    warn(entries.contains("log.dirs") ? "log.dirs" : "log.dir", has_foreign_syntax(folder),
+         fmt::format("names the folder {}, letter for letter; write plain paths with commas between them",
+                     in_quotes(folder)));
+  }
   const auto& advertised = config.listeners.front().advertised;
   warn("advertised.listeners",
        !entries.contains("listeners") && advertised && advertised->host != "localhost" &&

@@ -257,14 +257,26 @@ TEST(Load, RefusesPromisesThatItCannotKeep) {
 }
 
 TEST(Load, WarnsOnceOfASettingThatDoesNothing) {
-  for (const std::string line :
-       {"authorizer.class.name=", "remote.log.storage.system.enable=False", "ssl.client.auth=none",
-        "security.inter.broker.protocol=PLAINTEXT", "ssl.keystore.location=/k", "log.preallocate=true",
-        "log.cleaner.enable=false", "group.coordinator.rebalance.protocols=classic,streams",
-        "transaction.state.log.replication.factor=3", "offsets.topic.replication.factor=3",
-        "default.replication.factor=2", "inter.broker.protocol.version=3.6",
-        "log.roll.hours=1\nlog.roll.ms=1", "log.dir=/a\nlog.dirs=/b",
-        "advertised.listeners=PLAINTEXT://far:9092"}) {
+  for (const std::string line : {"authorizer.class.name=",
+                                 "remote.log.storage.system.enable=False",
+                                 "ssl.client.auth=none",
+                                 "security.inter.broker.protocol=PLAINTEXT",
+                                 "ssl.keystore.location=/k",
+                                 "log.preallocate=true",
+                                 "log.cleaner.enable=false",
+                                 "group.coordinator.rebalance.protocols=classic,streams",
+                                 "transaction.state.log.replication.factor=3",
+                                 "offsets.topic.replication.factor=3",
+                                 "default.replication.factor=2",
+                                 "inter.broker.protocol.version=3.6",
+                                 "log.roll.hours=1\nlog.roll.ms=1",
+                                 "log.dir=/a\nlog.dirs=/b",
+                                 "log.dirs=\"/a,/b\"",
+                                 "log.dirs=[/a,/b]",
+                                 "log.dirs=/a;/b",
+                                 "log.dirs=/a,/b # two",
+                                 "log.dir=~/a",
+                                 "advertised.listeners=PLAINTEXT://far:9092"}) {
     const auto warnings = accepted(file(line)).warnings;
     ASSERT_EQ(warnings.size(), 1) << line;
     EXPECT_TRUE(has(warnings[0], line.substr(0, line.find('='))));
