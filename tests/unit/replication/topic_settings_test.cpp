@@ -30,19 +30,21 @@ TEST(TopicSettings, RollLimitsStayBetweenTheSmallestAndKafkasDefaults) {
 
 TEST(TopicSettings, RollLimitsStayIfSetAtAnyLayerOrIfNothingIsDeleted) {
   const config::Settings retention{{"retention.ms", "50000"}, {"retention.bytes", "200000000"}};
-  const config::Settings spellings{{"log.roll.hours", "168"}, {"log.segment.bytes", "1073741824"}};
+  const config::Settings spellings{{"log.roll.hours", "100"}, {"log.segment.bytes", "1000000000"}};
   const auto with = [&](config::Settings more) {
     more.insert(retention.begin(), retention.end());
     return more;
   };
-  for (const auto& config :
-       {log_config(with({{"segment.ms", "604800000"}, {"segment.bytes", "1073741824"}})),
-        log_config(retention, spellings), log_config(retention, {}, spellings),
-        log_config(with({{"cleanup.policy", "compact"}})), log_config({{"retention.ms", "-1"}})}) {
-    EXPECT_EQ(config.segment_ms, 604'800'000);
+  const auto expect_untouched = [](const storage::LogConfig& config, int64_t segment_ms) {
+    EXPECT_EQ(config.segment_ms, segment_ms);
     EXPECT_EQ(config.roll_bytes, INT32_MAX);
     EXPECT_FALSE(config.trims_by_time || config.trims_by_size);
-  }
+  };
+  for (const auto& config : {log_config(with({{"segment.ms", "360000000"}, {"segment.bytes", "1000000000"}})),
+                             log_config(retention, spellings), log_config(retention, {}, spellings)})
+    expect_untouched(config, 360'000'000);
+  expect_untouched(log_config(with({{"cleanup.policy", "compact"}})), 604'800'000);
+  expect_untouched(log_config({{"retention.ms", "-1"}}), 604'800'000);
 }
 
 TEST(TopicSettings, EachCompactionSettingReachesTheLog) {
