@@ -210,7 +210,11 @@ def test_ten_thousand_partitions_work_with_1024_descriptors(tmp_path, connect):
         assert {result.error_code for result in results.values()} == {Error.NONE}
         return [values_in(results[index].records) for index in partitions]
 
-    with Millrace(tmp_path, {"num.loops": 2}, prefix=["prlimit", "--nofile=1024"]) as broker:
+    # In memory, since making, syncing and removing 50,000 files takes minutes on some disks.
+    with (
+        small_disk(tmp_path / "disk", 256 * MIB) as disk,
+        Millrace(tmp_path, {"num.loops": 2, "log.dirs": str(disk)}, prefix=["prlimit", "--nofile=1024"]) as broker,
+    ):
         client = connect(broker)
         topic = client.create_topic("wide", len(partitions))
         write_to_all(client, b"before")
@@ -221,4 +225,3 @@ def test_ten_thousand_partitions_work_with_1024_descriptors(tmp_path, connect):
         write_to_all(client, b"after")
         assert read_all(client) == [[b"before %d" % index, b"after %d" % index] for index in partitions]
     assert "Too many open files" not in broker.log_text()
-    shutil.rmtree(broker.data_dir)
