@@ -65,8 +65,17 @@ class TestMembership:
         assert (group["state"], group["epoch"], group["assignment_epoch"]) == ("Stable", 2, 2)
         assert group["assignor"] == "uniform"
         assert group["members"][only.id] == {
-            **{"id": only.id, "instance": None, "rack": None, "epoch": 2, "client": "wire-test", "host": "/127.0.0.1"},
-            **{"names": [name], "regex": "", "held": only.held, "target": only.held, "type": version or None},
+            "id": only.id,
+            "instance": None,
+            "rack": None,
+            "epoch": 2,
+            "client": "wire-test",
+            "host": "/127.0.0.1",
+            "names": [name],
+            "regex": "",
+            "held": only.held,
+            "target": only.held,
+            "type": version or None,
         }
         assert group_type(client, name) == "consumer"
         assert client.describe_group(name, 6).error_code == Error.GROUP_ID_NOT_FOUND
@@ -109,7 +118,8 @@ class TestMembership:
 
     def test_a_member_that_missed_an_answer_goes_on(self, member):
         only = member().join()
-        member(names=[]).join()
+        assert member(names=[]).join().epoch == only.epoch
+        member(names=["missing"]).join()
         missed = only.send(only.epoch)
         assert only.send(only.epoch).error == Error.FENCED_MEMBER_EPOCH
         assert only.beat().epoch == missed.epoch == 3

@@ -57,8 +57,9 @@ def test_only_the_partitions_that_must_move_are_revoked(assignor, group, client,
     assert [member["revoked"] for member in group.report()] == [1, 0]
 
 
-@pytest.mark.parametrize("classic", ["range", "cooperative-sticky"])
+@pytest.mark.parametrize("classic", ["range", pytest.param("cooperative-sticky", marks=pytest.mark.millrace_only)])
 def test_a_group_is_rolled_to_the_consumer_protocol_and_back(classic, group, client, name):
+    """Kafka does not upgrade a group whose assignments have user data, as librdkafka's sticky ones do."""
     for _ in range(2):
         group.join(classic)
     even_shares(group)

@@ -1,4 +1,4 @@
-"""A member of the consumer protocol that sends each heartbeat only when told to, with codecs that kafka-python lacks."""
+"""A member of the consumer protocol that sends each heartbeat only when told to. kafka-python lacks its codecs."""
 
 import io
 import struct

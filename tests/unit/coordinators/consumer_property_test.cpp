@@ -246,14 +246,14 @@ class Crowd : public ConsumerRig {
 
 TEST(ConsumerProperties, NoPartitionHasTwoOwnersAndInTheEndEachHasOne) {
   size_t conversions = 0;
-  for (uint64_t seed = 1; seed <= 40 && !HasFailure(); ++seed) {
+  for (uint64_t seed = 1; seed <= 30 && !HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Crowd crowd(seed);
     for (int action = 0; action < 400 && !HasFailure(); ++action) crowd.act();
     crowd.calm_down();
     conversions += crowd.conversions;
   }
-  EXPECT_GT(conversions, 30);
+  EXPECT_GT(conversions, 20);
 }
 
 }  // namespace

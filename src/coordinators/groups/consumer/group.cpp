@@ -110,7 +110,9 @@ ConsumerGroup::Consumer* ConsumerGroup::enrol(Step& step, Application applicatio
   if (member == nullptr) {
     member = &add(member_id, {std::move(profile), std::move(*subscription), {}, {}});
     fall_behind(step, *member);
-    write.push_back(raise_epoch(step, member_event(member_id, "joined")));
+    // As in Kafka, one that wants nothing disturbs nobody.
+    if (member->subscription->first != Subscription())
+      write.push_back(raise_epoch(step, member_event(member_id, "joined")));
   } else {
     const bool votes_anew = member->profile.assignor != profile.assignor;
     if (member->id != member_id) member = &replace(step, *member, member_id, write);
