@@ -12,18 +12,30 @@ from harness.process import run
 ECHO = str(ROOT / "build" / "asan" / "message_echo")
 API = re.compile("^api ", re.MULTILINE)
 # The schema files that Kafka has classes for: those that declare an API, and these.
-KAFKA_MESSAGES = {"headers", "consumer_offsets", "consumer_protocol"}
+KAFKA_MESSAGES = {"headers", "consumer_offsets", "consumer_group_records", "consumer_protocol"}
 SCHEMAS = sorted(
     KAFKA_MESSAGES
     | {path.stem for path in ROOT.glob("src/protocol/schema/*.schema") if API.search(path.read_text())}
-    - {"membership", "log_start"}  # Millrace's own APIs.
+    - {"membership", "log_start", "upkeep"}  # Millrace's own APIs.
 )
 
 # Kafka's classes call a key's stored version its record type, and keep a class for each.
 KEY_CLASSES = {
     "OffsetCommitKey": ["LegacyOffsetCommitKey", "OffsetCommitKey"],
     "GroupMetadataKey": ["GroupMetadataKey"],
+} | {
+    f"ConsumerGroup{kind}Key": [f"ConsumerGroup{kind}Key"]
+    for kind in (
+        "Metadata",
+        "MemberMetadata",
+        "TargetAssignmentMetadata",
+        "TargetAssignmentMember",
+        "CurrentMemberAssignment",
+    )
 }
+
+# Millrace's own tagged fields, which Kafka skips.
+OWN_TAGS = {"OffsetCommitValue": {"own_expire_timestamp"}}
 
 # Fields that no stable version carries: Kafka's belong to an unstable one, ours come with a shared struct.
 ONLY_ON_ONE_SIDE = {
@@ -31,7 +43,7 @@ ONLY_ON_ONE_SIDE = {
     "InitProducerIdResponse": {"ongoing_txn_producer_id", "ongoing_txn_producer_epoch"},
     "OffsetFetchRequest": {"topics.topic_id"},
     "OffsetFetchResponse": {"topics.topic_id"},
-}
+} | OWN_TAGS
 
 
 def json_lines(text):
@@ -114,6 +126,7 @@ def test_each_version_carries_the_same_fields(pairs):
     for message, mine, theirs in each_version(pairs):
         sent, received = leaves(message["full"]), leaves(mine["echoes"][0]["values"])
         carried = {path for path, value in sent.items() if received.get(path) == value}
+        carried -= OWN_TAGS.get(message["name"], set())
         structs = {path.rpartition(".")[0] for path in theirs["fields"]}
         assert carried == set(theirs["fields"]) - structs, (message["name"], mine["version"])
 

@@ -33,7 +33,7 @@ public final class MessageOracle {
 
   private static Class<?> classOf(String name) throws ClassNotFoundException {
     try {
-      return Class.forName("org.apache.kafka.common.message." + name + (name.startsWith("Consumer") ? "" : "Data"));
+      return Class.forName("org.apache.kafka.common.message." + name + (name.startsWith("ConsumerProtocol") ? "" : "Data"));
     } catch (ClassNotFoundException stored) {
       return Class.forName("org.apache.kafka.coordinator.group.generated." + name);
     }
