@@ -150,6 +150,7 @@ bool Cluster::is_intact(int32_t id, const std::string& topic, int32_t index) {
   const std::string found = folder(id, topic, index);
   if (found.empty()) return false;
   ReplicaState fresh = replica(id, topic, index);
+  fresh.batches.clear();
   const Ledger& ledger = committed(topic, index);
   ReplicaFiles(disk, found).read(fresh);
   const auto decayed = [&](const PlacedBatch& batch) { return batch.decayed && batch.end > fresh.start; };

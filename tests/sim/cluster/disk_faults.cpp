@@ -5,6 +5,18 @@
 #include "sim/cluster/replica_files.h"
 
 namespace millrace::sim {
+namespace {
+
+// Until a checkpoint lists a batch's epoch, only a sound next batch can show recovery that it is damaged.
+bool has_witness(const StoredFile& file, const PlacedBatch& batch) {
+  const ByteView bytes = ByteView(file.bytes).subspan(batch.position);
+  const auto next = records::BatchView::parse_header(bytes.subspan(batch.size));
+  const uint64_t end = batch.position + batch.size;
+  return next && next->leader_epoch() == records::BatchView(bytes).leader_epoch() &&
+         file.decay.lower_bound(end) == file.decay.lower_bound(end + next->size());
+}
+
+}  // namespace
 
 std::vector<Nemesis::Replica> Nemesis::replicas_on(int32_t broker) {
   std::vector<Replica> replicas;
@@ -39,7 +51,14 @@ bool Nemesis::all_are_intact() {
 
 // Often in the first fields, which the CRC leaves out.
 void Nemesis::flip_bit_of(int32_t broker, const PlacedBatch& batch) {
-  const uint64_t within = cluster_.world().below(dice_.one_in(2) ? records::field::kCrc : batch.size);
+  if (witnesses_.contains({broker, batch.path, batch.position})) return;
+  uint64_t within = cluster_.world().below(dice_.one_in(2) ? records::field::kCrc : batch.size);
+  const bool in_epoch = within >= records::field::kLeaderEpoch && within < records::field::kMagic;
+  if (in_epoch && has_witness(*cluster_.broker(broker).disk().peek(batch.path), batch)) {
+    witnesses_.emplace(broker, batch.path, batch.position + batch.size);
+  } else if (in_epoch) {
+    within = records::field::kMagic;
+  }
   const int32_t bit = dice_.between(0, 7);
   log::info("nemesis: flip bit {} of byte {} of the batch at offset {} in {} on {}", bit, within, batch.base,
             batch.path, broker);

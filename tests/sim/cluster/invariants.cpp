@@ -121,10 +121,11 @@ void Invariants::on_replica_changed(const PartitionId& id, BrokerId broker) {
                       partition.name, broker, orphan->to_string());
     }
   }
-  if (replica.stable > std::max(partition.ledger.stable(), replica.start) && !partition.damage_expected) {
+  const Offset undecided = partition.ledger.stable(replica.start);
+  if (replica.stable > std::max(undecided, replica.start) && !partition.damage_expected) {
     violations_.add("stable-offset-unfounded",
                     "{} on broker {} has stable offset {}, but a transaction is open at {}", partition.name,
-                    broker, replica.stable, partition.ledger.stable());
+                    broker, replica.stable, undecided);
   }
   check_start(partition, broker);
   // A deleted topic's replicas owe nothing.
@@ -150,7 +151,7 @@ void Invariants::extend_ledger(Tracked& partition, BrokerId broker) {
   }
 }
 
-// Where the first batch begins that is neither too old, nor followed by retention.bytes.
+// Where the first batch begins that is not too old, followed by retention.bytes, or free for compaction.
 Offset Invariants::retention_limit(const Tracked& partition) const {
   auto after = static_cast<int64_t>(partition.most_bytes);
   for (const Batch& batch : partition.ledger.batches) {
@@ -158,7 +159,8 @@ Offset Invariants::retention_limit(const Tracked& partition) const {
     const bool old = partition.retention_ms && batch.timestamp <= clock_.wall_ms() - *partition.retention_ms;
     const bool surplus = partition.retention_bytes && after >= *partition.retention_bytes;
     const bool gone = batch.end <= std::max(partition.deletable_below, partition.ledger.deleted_below);
-    if (!old && !surplus && !gone) return batch.base;
+    const bool emptied = partition.retention_ms && partition.ledger.may_go(batch);
+    if (!old && !surplus && !gone && !emptied) return batch.base;
   }
   return partition.ledger.end();
 }
@@ -178,7 +180,7 @@ void Invariants::check_start(Tracked& partition, BrokerId broker) {
     violations_.add("wrongly-deleted", "{} on broker {} starts at {}, past {}", partition.name, broker, start,
                     limit);
   }
-  partition.ledger.deleted_below = start;
+  partition.ledger.delete_below(start);
 }
 
 void Invariants::check_candidates(Tracked& partition, BrokerId only) {

@@ -65,19 +65,46 @@ void Ledger::append(const Batch& batch) {
   batches.push_back(batch);
   if (batch.kind == Batch::Kind::transactional) open_[batch.producer].push_back(batch.base);
   if (batch.is_marker()) {
-    for (const Offset ended : open_[batch.producer]) markers_[ended] = batch.base;
+    for (const Offset ended : open_[batch.producer]) {
+      markers_[ended] = batch.base;
+      if (find(ended) < &batches[settled_]) note_newest(*find(ended));
+    }
     open_.erase(batch.producer);
   }
   settle();
 }
 
+void Ledger::delete_below(Offset start) {
+  deleted_below = start;
+  settle();
+}
+
+// A replica that begins afresh knows nothing of the transactions that are open below its start.
 void Ledger::settle() {
   for (; settled_ < batches.size(); ++settled_) {
     const Batch& batch = batches[settled_];
-    if (batch.kind == Batch::Kind::transactional && !markers_.contains(batch.base)) return;
-    if (batch.is_marker() || is_aborted(batch.base)) continue;
-    for (const KeptRecord& record : batch.records) newest_[record.key] = record;
+    if (batch.kind != Batch::Kind::transactional || markers_.contains(batch.base)) {
+      note_newest(batch);
+    } else if (batch.end > deleted_below) {
+      return;
+    }
   }
+}
+
+void Ledger::note_newest(const Batch& batch) {
+  if (batch.is_marker() || is_aborted(batch.base)) return;
+  for (const KeptRecord& record : batch.records) {
+    if (KeptRecord& newest = newest_[record.key]; newest.offset < record.offset) newest = record;
+  }
+}
+
+Offset Ledger::stable(Offset from) const {
+  Offset stable = end();
+  for (const auto& [producer, bases] : open_) {
+    const auto first = std::ranges::find_if(bases, [&](Offset base) { return find(base)->end > from; });
+    if (first != bases.end()) stable = std::min(stable, *first);
+  }
+  return stable;
 }
 
 const Batch* Ledger::find(Offset offset) const {
@@ -102,11 +129,17 @@ bool Ledger::is_committed(Offset offset) const {
 }
 
 bool Ledger::may_go(const Batch& batch, const KeptRecord& record) const {
-  if (batch.end > stable()) return false;
+  if (settled_ < batches.size() && batch.base >= batches[settled_].base) return false;
+  if (batch.kind == Batch::Kind::transactional && !markers_.contains(batch.base)) return false;
   const bool expired = batch.timestamp <= expired_until_ms;
   if (batch.is_marker()) return expired;
   return is_aborted(batch.base) || newest_.at(record.key).offset > record.offset ||
          (record.is_tombstone && expired);
+}
+
+bool Ledger::may_go(const Batch& batch) const {
+  return compacted &&
+         std::ranges::all_of(batch.records, [&](const KeptRecord& record) { return may_go(batch, record); });
 }
 
 bool Ledger::is_thinned(const Batch& written, const Batch* held, Offset from) const {

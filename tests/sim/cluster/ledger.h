@@ -73,8 +73,9 @@ class Ledger {
   void append(const Batch& batch);
 
   Offset end() const { return batches.empty() ? Offset(0) : batches.back().end; }
-  // Every transaction that began below it has ended.
-  Offset stable() const { return settled_ == batches.size() ? end() : batches[settled_].base; }
+  // Where the first undecided batch from `from` on begins, or the end.
+  Offset stable(Offset from = Offset(0)) const;
+  void delete_below(Offset start);
   const Batch* find(Offset offset) const;
   // The marker that ended the transaction of the batch at this offset, if it has one yet.
   const Batch* marker_of(Offset offset) const;
@@ -87,17 +88,20 @@ class Ledger {
   const Batch* first_lacked(const ReplicaState& replica, Offset limit) const {
     return first_lacked(replica.batches, replica.start, limit);
   }
+  // Whether compaction may leave nothing of it.
+  bool may_go(const Batch& batch) const;
   // The first of its batches that has outlived its key's tombstone or its transaction's marker.
   const Batch* first_orphan(const ReplicaState& replica) const;
 
  private:
   void settle();
+  void note_newest(const Batch& batch);
   bool may_go(const Batch& batch, const KeptRecord& record) const;
   bool is_thinned(const Batch& written, const Batch* held, Offset from) const;
 
   std::map<ProducerId, std::vector<Offset>> open_;  // The batches of each open transaction.
   std::map<Offset, Offset> markers_;                // By the base of each batch that they ended.
-  size_t settled_ = 0;                              // How many batches lie below stable().
+  size_t settled_ = 0;                              // How many batches lie below stable(deleted_below).
   std::map<std::string, KeptRecord> newest_;        // Among those, unless aborted.
 };
 

@@ -54,13 +54,8 @@ io::Task<std::optional<int32_t>> fetch(Workload& workload, Route& route, int32_t
   }
   const std::vector<Batch> batches = batches_of(workload, answer.records);
   workload.history.on_fetched(route.partition, position, batches);
-  if (only_committed) {
-    Transactions::Aborted aborted;
-    for (const auto& each :
-         answer.aborted_transactions.value_or(decltype(answer.aborted_transactions)::value_type()))
-      aborted.emplace(Offset(each.first_offset), ProducerId(each.producer_id));
-    workload.transactions.on_read_committed(route.partition, batches, std::move(aborted));
-  }
+  if (only_committed)
+    workload.transactions.on_read_committed(route.partition, batches, Transactions::aborted_in(answer));
   if (!batches.empty()) position = batches.back().end;
   co_return answer.preferred_read_replica >= 0 ? answer.preferred_read_replica : source;
 }

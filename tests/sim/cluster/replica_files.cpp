@@ -9,6 +9,46 @@ bool reaches_end(const ReplicaState& replica) {
   return !replica.batches.empty() && replica.batches.back().end == replica.end;
 }
 
+// What a mend leaves in the place of damage of which it found no copy.
+bool is_placeholder(const StoredFile& file, uint64_t position) {
+  return position + records::kBatchHeaderSize <= file.bytes.size() &&
+         std::ranges::all_of(ByteView(file.bytes).subspan(position, records::kBatchHeaderSize),
+                             [](uint8_t byte) { return byte == 0; });
+}
+
+void end_placeholder(std::vector<PlacedBatch>& placed, Offset next) {
+  if (!placed.empty() && !placed.back().end.valid()) placed.back().end = next;
+}
+
+void place_batches_of(const StoredFile& file, PlacedBatch last, std::vector<PlacedBatch>& placed) {
+  while (true) {
+    const uint64_t position = last.position + last.size;
+    const auto batch = records::BatchView::parse_header(ByteView(file.bytes).subspan(position));
+    if (is_placeholder(file, position)) {
+      last = {last.end, Offset(), last.path, position, records::kBatchHeaderSize, true};
+    } else if (batch && batch->complete()) {
+      const bool decayed =
+          file.decay.lower_bound(position) != file.decay.lower_bound(position + batch->size());
+      last = {batch->base_offset(), batch->next_offset(), last.path, position, batch->size(), decayed};
+    } else {
+      return;
+    }
+    end_placeholder(placed, last.base);
+    placed.push_back(last);
+  }
+}
+
+// Damage that is still to be mended counts as the batches that were there, as it did before the attempt.
+void fill_placeholders(const std::vector<Batch>& before, const std::vector<Offset>& placeholders,
+                       ReplicaState& replica) {
+  for (const Offset from : placeholders) {
+    const auto next = std::ranges::lower_bound(replica.batches, from, {}, &Batch::base);
+    const Offset to = next == replica.batches.end() ? replica.end : next->base;
+    const auto first = std::ranges::upper_bound(before, from, {}, &Batch::end);
+    replica.batches.insert(next, first, std::ranges::upper_bound(first, before.end(), to, {}, &Batch::end));
+  }
+}
+
 }  // namespace
 
 std::string find_replica_folder(const SimDisk& disk, const std::string& name, const TopicId& topic) {
@@ -22,16 +62,11 @@ std::string find_replica_folder(const SimDisk& disk, const std::string& name, co
 std::vector<PlacedBatch> place_batches(const SimDisk& disk, const std::string& folder) {
   std::vector<PlacedBatch> placed;
   for (const std::string& name : disk.names_in(folder)) {
-    if (!storage::parse_segment_name(name, storage::kLogSuffix)) continue;
+    const std::optional<Offset> base = storage::parse_segment_name(name, storage::kLogSuffix);
+    if (!base) continue;
+    end_placeholder(placed, *base);
     const std::string path = fmt::format("{}/{}", folder, name);
-    const auto file = disk.peek(path);
-    uint64_t position = 0;
-    for (const records::BatchView batch : records::Batches(file->bytes)) {
-      const bool decayed =
-          file->decay.lower_bound(position) != file->decay.lower_bound(position + batch.size());
-      placed.push_back({batch.base_offset(), batch.next_offset(), path, position, batch.size(), decayed});
-      position += batch.size();
-    }
+    place_batches_of(*disk.peek(path), {.end = *base, .path = path}, placed);
   }
   return placed;
 }
@@ -68,7 +103,8 @@ bool ReplicaFiles::read(ReplicaState& replica) {
 
 // Until a truncation or a merger has reached the disk, a segment may overlap the next.
 void ReplicaFiles::read_all(ReplicaState& replica) {
-  replica.batches.clear();
+  const std::vector<Batch> before = std::exchange(replica.batches, {});
+  std::vector<Offset> placeholders;
   file_.reset();
   for (const auto& [base, file] : segments_) {
     if (base >= replica.end) break;
@@ -76,7 +112,13 @@ void ReplicaFiles::read_all(ReplicaState& replica) {
     file_ = file;
     position_ = 0;
     read_on(replica);
+    std::vector<PlacedBatch> placed;
+    place_batches_of(*file, {.end = base}, placed);
+    for (const PlacedBatch& batch : placed) {
+      if (is_placeholder(*file, batch.position)) placeholders.push_back(batch.base);
+    }
   }
+  fill_placeholders(before, placeholders, replica);
 }
 
 // It steps over what a scenario has overwritten.

@@ -21,6 +21,14 @@ void Transactions::on_offset_fetched(Number number, int64_t offset) {
   }
 }
 
+Transactions::Aborted Transactions::aborted_in(const protocol::FetchResponse::Partition& reply) {
+  Aborted aborted;
+  if (!reply.aborted_transactions) return aborted;
+  for (const auto& each : *reply.aborted_transactions)
+    aborted.emplace(Offset(each.first_offset), ProducerId(each.producer_id));
+  return aborted;
+}
+
 void Transactions::on_read_committed(const PartitionId& partition, std::span<const Batch> batches,
                                      Aborted aborted) {
   const Ledger& ledger = invariants_.ledger(partition);

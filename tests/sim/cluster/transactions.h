@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "protocol/fetch.h"
 #include "sim/cluster/invariants.h"
 
 namespace millrace::sim {
@@ -30,6 +31,7 @@ class Transactions {
   // The group's stable offset, after the transaction and before the next.
   void on_offset_fetched(Number number, int64_t offset);
 
+  static Aborted aborted_in(const protocol::FetchResponse::Partition& reply);
   // Reads the batches as a client would.
   void on_read_committed(const PartitionId& partition, std::span<const Batch> batches, Aborted aborted);
 

@@ -89,6 +89,13 @@ TEST_F(RecordCheckers, FindRetentionThatLeavesTooFewBytes) {
   EXPECT_EQ(failed_for(starting_at(2)), Names{"wrongly-deleted"});
 }
 
+TEST_F(RecordCheckers, FindRetentionThatPassesAYoungValueUnlessItWasReplaced) {
+  configure({{"cleanup.policy", "compact,delete"}, {"retention.ms", "5000"}});
+  for (const char* key : {"a", "b", "a"}) write(key);
+  EXPECT_EQ(failed_for(starting_at(1)), Names{});
+  EXPECT_EQ(failed_for(starting_at(2)), Names{"wrongly-deleted"});
+}
+
 TEST_F(RecordCheckers, FindCompactionThatTakesTheNewestValueOrHasNoLeave) {
   for (const char* key : {"a", "b", "a"}) write(key);
   EXPECT_EQ(failed_for(without({0})), Names{"committed-diverged"});
@@ -139,6 +146,18 @@ TEST_F(RecordCheckers, FindAStableOffsetPastAnOpenTransaction) {
   replica.stable = Offset(1);
   EXPECT_EQ(failed_for(replica), Names{});
   replica.stable = Offset(2);
+  EXPECT_EQ(failed_for(replica), Names{"stable-offset-unfounded"});
+}
+
+TEST_F(RecordCheckers, FindAStableOffsetPastWhatIsLeftOfAnOpenTransaction) {
+  write(Kind::transactional);
+  write("a");
+  write(Kind::transactional);
+  invariants.allow_deletion(kId, Offset(1));
+  ReplicaState replica = starting_at(1);
+  replica.stable = Offset(2);
+  EXPECT_EQ(failed_for(replica), Names{});
+  replica.stable = Offset(3);
   EXPECT_EQ(failed_for(replica), Names{"stable-offset-unfounded"});
 }
 

@@ -14,6 +14,7 @@ class Model : Rig {
     config.index_interval_bytes = static_cast<int32_t>(world.below(1000));
     config.retention_bytes = world.below(2) == 0 ? -1 : 20'000;
     config.retention_ms = 200'000;
+    disk().tears_writes = seed % 2 == 0;
     fault = [this](Operation operation, const std::string&) { return next_fault(operation); };
   }
 

@@ -85,8 +85,10 @@ struct History {
     return !batch.marker && marker != nullptr && !marker->marker->commits;
   }
 
-  Offset stable(Offset high_watermark) const {
+  // For a log that knows of no batch below `from`.
+  Offset stable(Offset high_watermark, Offset from = Offset(0)) const {
     for (const Batch& batch : batches) {
+      if (batch.end <= from) continue;
       if (batch.base >= high_watermark) break;
       const Batch* marker = marker_of(batch);
       if (batch.transactional && (marker == nullptr || marker->base >= high_watermark)) return batch.base;
