@@ -52,7 +52,7 @@ class Reader {
   template <std::integral T>
   T fixed() {
     T big{};
-    std::memcpy(&big, take(sizeof big).data(), sizeof big);
+    take(sizeof big).copy(reinterpret_cast<char*>(&big), sizeof big);
     return std::byteswap(big);
   }
 

@@ -63,10 +63,19 @@ Result<> DataFolders::admit(size_t folder, size_t bytes, Writer writer) {
   return fail(Errc::no_space, "the disk of {} is nearly full; writes resume when it has room", target.path);
 }
 
+const DataFolders::Folder* DataFolders::holder_of(std::string_view log_folder) const {
+  const auto found = std::ranges::find(folders_, log_folder.substr(0, log_folder.rfind('/')), &Folder::path);
+  return found == folders_.end() ? nullptr : &*found;
+}
+
 bool DataFolders::may_preallocate(const std::string& log_folder) const {
-  const std::string_view parent = std::string_view(log_folder).substr(0, log_folder.rfind('/'));
-  const auto found = std::ranges::find(folders_, parent, &Folder::path);
-  return found != folders_.end() && found->fill == Fill::roomy && found->room >= kRoomForPreallocation;
+  const Folder* holder = holder_of(log_folder);
+  return holder != nullptr && holder->fill == Fill::roomy && holder->room >= kRoomForPreallocation;
+}
+
+int64_t DataFolders::reserve_of(const std::string& log_folder) const {
+  const Folder* holder = holder_of(log_folder);
+  return holder == nullptr ? 0 : holder->reserve.load();
 }
 
 std::optional<size_t> DataFolders::place() {

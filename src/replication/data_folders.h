@@ -41,6 +41,7 @@ class DataFolders {
   // Counts the bytes against the room that was last seen, so that no burst outruns the next look.
   Result<> admit(size_t folder, size_t bytes, Writer writer);
   bool may_preallocate(const std::string& log_folder) const;
+  int64_t reserve_of(const std::string& log_folder) const;
 
   // Counts a new replica in the working folder that has the fewest, a full one only if all are.
   std::optional<size_t> place();
@@ -64,6 +65,8 @@ class DataFolders {
     std::atomic<int64_t> room = kBoundless;  // Above the reserve.
     std::atomic<int64_t> refused_bytes = 0;  // The size of a write that did not fit.
   };
+
+  const Folder* holder_of(std::string_view log_folder) const;
 
   const int64_t reserve_setting_;
   std::vector<Folder> folders_;

@@ -21,6 +21,9 @@ void Replicas::use_folders(std::shared_ptr<DataFolders> folders, std::function<v
   storage_.may_preallocate = [folders = folders_](const std::string& log_folder) {
     return folders->may_preallocate(log_folder);
   };
+  storage_.reserve_of = [folders = folders_](const std::string& log_folder) {
+    return folders->reserve_of(log_folder);
+  };
 }
 
 std::optional<size_t> Replicas::folder_holding(const PartitionId& id) const {

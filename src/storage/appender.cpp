@@ -209,7 +209,12 @@ void Appender::publish(int64_t now_ms) {
       const BatchView batch(bytes);
       landmarks_.note_batch({batch.base_offset(), segment.log_end_position()});
       contents_.epochs.follow(batch.leader_epoch(), segment.end, batch.base_offset());
-      if (batch.base_offset() > segment.end) contents_.last_gap = batch.base_offset();
+      if (batch.base_offset() > segment.end) {
+        contents_.last_gap = batch.base_offset();
+        // Followers take no gap above their leader's high watermark, so a checkpoint must not save a lower
+        // one.
+        contents_.high_watermark = std::max(contents_.high_watermark, batch.base_offset());
+      }
       segment.add(batch, now_ms);
       if (records::is_lost(batch)) contents_.report_trouble();
     }

@@ -32,7 +32,8 @@ std::shared_ptr<SegmentWriter> Chores::begin_replacement(const Segment& first) {
   abandon_writer();
   SegmentSummary summary = first;
   summary.generation = std::max(first.generation, log_.newest_generation);
-  writer_ = std::make_shared<SegmentWriter>(disk, log_.folder, summary);
+  writer_ = std::make_shared<SegmentWriter>(disk, log_.folder, summary,
+                                            storage_.reserve_of ? storage_.reserve_of(log_.folder) / 2 : 0);
   log_.newest_generation = writer_->segment().generation;
   return writer_;
 }
@@ -42,6 +43,7 @@ io::Future<Result<>> Chores::replace(const SegmentWriter& finished) {
   if (Result<> serving = log_.serving(); !serving) return ready(std::move(serving));
   auto fresh = std::make_unique<Segment>(finished.segment());
   writer_.reset();
+  log_.names_unsynced = true;
   return keeper_->replace(std::move(fresh));
 }
 

@@ -19,6 +19,7 @@ class Chores final : public Workshop {
   Chores(LoopStorage& storage, LogContents& log, PoolWork& pool, Appender& appender,
          std::optional<Keeper>& keeper, Inspector& inspector)
       : Workshop(log, storage.disk, storage.clock, pool),
+        storage_(storage),
         log_(log),
         appender_(appender),
         keeper_(keeper),
@@ -57,6 +58,7 @@ class Chores final : public Workshop {
 
   void abandon_writer();
 
+  LoopStorage& storage_;
   LogContents& log_;
   Appender& appender_;
   std::optional<Keeper>& keeper_;

@@ -13,7 +13,7 @@ constexpr uint64_t kSurveySlice = 4 << 20;
 
 io::Task<Result<Scrubbed>> Inspector::survey_from(Offset from, uint64_t max_bytes, Source& source) {
   if (const Result<> serving = contents_.serving(); !serving) co_return fail(serving.error());
-  from = std::max(from, contents_.start.offset);
+  from = std::max(from, contents_.segments.front()->base);
   Source used = std::exchange(source, nullptr);
   if (from >= contents_.end_offset()) co_return Scrubbed{contents_.end_offset()};
   const Segment& segment = contents_.segment_of(from);
@@ -57,15 +57,16 @@ void Inspector::note(const SegmentSource& source, const Survey& found) {
 }
 
 io::Task<Result<Scrubbed>> Inspector::scrub(Offset from, uint64_t max_bytes) {
-  return survey_from(from, max_bytes, scrubbing_);
+  return survey_from(std::max(from, contents_.start.offset), max_bytes, scrubbing_);
 }
 
 io::Task<Result<>> Inspector::examine(Offset offset) {
   Source source;
-  const Result<Scrubbed> done = co_await survey_from(offset, 1, source);
+  const Result<Scrubbed> done = co_await survey_from(std::max(offset, contents_.start.offset), 1, source);
   co_return done ? Result<>() : fail(done.error());
 }
 
+// Below the start too: a mend copies all of the file that it takes to be sound.
 io::Task<Result<>> Inspector::examine_segment(Offset offset) {
   const Segment& segment = contents_.segment_of(offset);
   const Offset end = segment.end;

@@ -178,6 +178,8 @@ double Log::compaction_need(const CompactionBounds& bounds) const {
 }
 
 io::Future<Result<CompactionReport>> Log::compact(const CompactionBounds& bounds) {
+  // Each checkpoint that saves a gap must show it as committed, or no follower would take it after a restart.
+  parts_->contents.high_watermark = std::max(parts_->contents.high_watermark, bounds.stable);
   return parts_->chores.start(storage::compact(parts_->chores, bounds));
 }
 

@@ -37,6 +37,8 @@ struct LoopStorage {
   const std::unique_ptr<PageBudget> pages;
   // Whether the disk that holds a log's folder has room to spare. Unset: always.
   std::function<bool(const std::string& folder)> may_preallocate;
+  // How many bytes of that disk are kept free. Rewriting a segment may use half of them.
+  std::function<int64_t(const std::string& folder)> reserve_of;
 };
 
 }  // namespace millrace::storage

@@ -1,6 +1,8 @@
 #include "storage/mend.h"
 
 #include <algorithm>
+#include <ranges>
+#include <set>
 
 #include "records/control.h"
 #include "storage/set_aside.h"
@@ -32,6 +34,14 @@ bool fits(const Copy& copy, const CopyRequest& asked, Offset lowest_base) {
     if (inside) lowest_base = batch.next_offset();
   }
   return size == copy.batches.size();
+}
+
+// A replica that began afresh in a gap has neither records nor an epoch before its first batch.
+Offset first_with_epoch(const LogContents& log) {
+  const auto offsets = std::views::iota(log.start.offset.value, log.end_offset().value);
+  const auto first = std::ranges::partition_point(
+      offsets, [&](int64_t offset) { return !log.epochs.epoch_of(Offset(offset)).valid(); });
+  return first == offsets.end() ? log.start.offset : Offset(*first);
 }
 
 // One attempt at one segment. Its holes are filled in order, with the sound stretches between them copied.
@@ -71,13 +81,14 @@ class Mending {
     CleanState clean = workshop_.contents.clean;
     clean.offset = std::min(clean.offset, holes.front().from);
     workshop_.set_clean_state(clean);
+    workshop_.forget_aborted(std::move(expired_markers_));
     co_return co_await workshop_.replace(*writer_);
   }
 
  private:
   io::Task<Patch> patch_for(Hole hole, Offset from) {
     const LogContents& log = workshop_.contents;
-    const Offset start = log.start.offset;
+    const Offset start = first_with_epoch(log);
     if (from < start)
       co_return Patch{{SharedBytes(), std::min(start, hole.to)}, from, log.epochs.epoch_of(start)};
     const LeaderEpoch epoch = log.epochs.epoch_of(from);
@@ -109,6 +120,7 @@ class Mending {
         patch.lost =
             workshop_.contents.producers.transactions.lost_batch(patch.from, patch.next, patch.epoch);
       }
+      if (!patch.missing) note_expired_markers(patch);
       const bool ends_file = from == old_->segment.end;
       Result<> written = co_await workshop_.run([writer = writer_, patch = std::move(patch), ends_file] {
         return write_patch(*writer, patch, ends_file);
@@ -130,9 +142,25 @@ class Mending {
                          (batch.base_offset() < writer.reached() || batch.next_offset() > patch.next);
       if (!stray) MILLRACE_TRY(writer.add(batch));
     }
-    const Offset from = std::max(patch.from, writer.reached());
-    if (!ends_file || from == patch.next) return {};
-    return writer.add(BatchView(records::empty_batch(from, patch.next, patch.epoch).view()));
+    if (!ends_file || writer.reached() == patch.next) return {};
+    // One offset wide, so that no follower's log ends inside it.
+    return writer.add(BatchView(records::empty_batch(patch.next - 1, patch.next, patch.epoch).view()));
+  }
+
+  // A consumer that is told of an abort and never meets its marker skips the producer's later transactions.
+  void note_expired_markers(const Patch& patch) {
+    const LogContents& log = workshop_.contents;
+    std::set<Offset> present;
+    for (const BatchView batch : records::Batches(patch.batches.view())) {
+      if (batch.is_control() && batch.record_count() > 0) present.insert(batch.base_offset());
+    }
+    for (const AbortedTransaction& abort :
+         log.producers.transactions.aborted_between(patch.from, patch.next)) {
+      // Below the clean offset, the aborted records have gone here too.
+      if (abort.marker_offset < std::min(patch.next, log.clean.offset) &&
+          !present.contains(abort.marker_offset))
+        expired_markers_.push_back(abort.marker_offset);
+    }
   }
 
   io::Task<Result<>> copy_sound(Place from, uint64_t to_position) {
@@ -167,6 +195,7 @@ class Mending {
   Offset give_up_from_;
   std::shared_ptr<SegmentSource> old_;
   std::shared_ptr<SegmentWriter> writer_;
+  std::vector<Offset> expired_markers_;
 };
 
 io::Task<Result<>> mend_segment(Workshop& workshop, Inspector& inspector, Mending mending, Offset base) {

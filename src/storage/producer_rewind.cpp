@@ -12,8 +12,18 @@ constexpr uint32_t kStretchBytes = 256 << 10;
 // Only headers are wanted, so most of a large batch is never read.
 constexpr size_t kHeaderWindow = 16 << 10;
 
-Result<> replay_transactions(io::Disk& disk, SegmentSource source, Offset end, Transactions& transactions) {
-  MILLRACE_TRY(source.open(disk));
+// What the damaged offsets held of transactions is taken from the state that knew them.
+Result<> replay_transactions(io::Disk& disk, SegmentSource source, Offset end, const Transactions& known,
+                             Transactions& transactions) {
+  const auto pass_over = [&](Offset from, Offset to) {
+    to = std::min(to, end);
+    if (from < to) transactions.add(records::BatchView(known.lost_batch(from, to, LeaderEpoch(0)).view()));
+  };
+  if (const Result<> opened = source.open(disk); !opened) {
+    if (opened.error().code != Errc::not_found) return opened;
+    pass_over(source.segment.base, source.segment.end);
+    return {};
+  }
   const SharedBytes window = SharedBytes::allocate(kScanWindow);
   BatchScanner scanner(*source.file, window.span(), source.extent_from({0, source.segment.base}));
   Bytes buffer;
@@ -21,7 +31,8 @@ Result<> replay_transactions(io::Disk& disk, SegmentSource source, Offset end, T
     auto batch = scanner.header();
     if (batch) batch = scanner.whole(buffer);
     if (!batch) {
-      measure_damage(scanner, source, scanner.place());
+      const Hole hole = measure_damage(scanner, source, scanner.place());
+      pass_over(hole.from, hole.to);
       continue;
     }
     if (batch->last_offset() < end) transactions.add(*batch);
@@ -117,9 +128,8 @@ Result<Transactions> rewind_transactions(io::Disk& disk, const LogContents& cont
   }
   for (const auto& segment : contents.segments) {
     if (segment->base >= end) break;
-    const Result<> replayed =
-        replay_transactions(disk, SegmentSource::of(contents, *segment), end, transactions);
-    if (!replayed && replayed.error().code != Errc::not_found) return fail(replayed.error());
+    MILLRACE_TRY(replay_transactions(disk, SegmentSource::of(contents, *segment), end,
+                                     contents.producers.transactions, transactions));
   }
   return transactions;
 }

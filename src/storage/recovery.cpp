@@ -28,6 +28,7 @@ class Recovery {
     for (const auto& segment : contents_.segments) MILLRACE_TRY(check_saved(*segment));
     const Offset last_saved = contents_.active().base;
     MILLRACE_TRY(replay_tail(last_saved));
+    if (must_run_again_) return {};
     if (contents_.last_gap.valid()) MILLRACE_TRY(save_gaps());
     if (!has_checkpoint_) MILLRACE_TRY(drop_first_indexes());
     MILLRACE_TRY(remove_strays(last_saved));
@@ -37,7 +38,15 @@ class Recovery {
     return {};
   }
 
+  // It has cut off a batch that `contents` already knows.
+  bool must_run_again() const { return must_run_again_; }
+
  private:
+  struct BatchPlace {
+    Offset segment;
+    uint64_t position = 0;
+  };
+
   std::string log_path(Offset base) const { return segment_path(contents_.folder, base, kLogSuffix); }
 
   Result<> load_checkpoint() {
@@ -94,13 +103,24 @@ class Recovery {
     const bool rolled = !bases_.empty() && bases_.back() > last_saved;
     if (!tail_is_short_ && (tail_grew_ || rolled)) MILLRACE_TRY(replay_active());
     for (const Offset base : bases_) {
-      if (base > last_saved) MILLRACE_TRY(continue_with(base));
+      if (base > last_saved && !must_run_again_) MILLRACE_TRY(continue_with(base));
     }
+    if (must_run_again_) return cut_off(*epoch_raiser_);
     if (!tail_is_short_ || contents_.active().base != last_saved) return {};
     // Nothing is appended to a file that has lost its end.
     names_changed_ = true;
     MILLRACE_TRY(disk_.open(log_path(contents_.start_segment().base), io::OpenMode::replace));
     return {};
+  }
+
+  // The CRC leaves the epoch out, so of two batches that disagree either may be damaged. A replica that kept
+  // a false, higher epoch would win an election against those that hold more.
+  Result<> cut_off(const BatchPlace& batch) {
+    log::warn("{}: cutting at position {} too, as the batch there has a leader epoch that the next does not",
+              log_path(batch.segment), batch.position);
+    MILLRACE_TRY_VALUE(file, disk_.open(log_path(batch.segment), io::OpenMode::write));
+    MILLRACE_TRY(file->truncate(batch.position));
+    return file->sync();
   }
 
   // Only the size is checked here. The contents are checked whenever they are loaded.
@@ -149,8 +169,13 @@ class Recovery {
       MILLRACE_TRY(scanner.check_crc());
       if (!contents_.continues_with(batch) && !scanner.vouched())
         return fail(Errc::corrupt_file, "the batch's offset is out of order");
-      if (batch.leader_epoch() < contents_.last_batch_epoch())
+      if (batch.leader_epoch() < contents_.last_batch_epoch()) {
+        must_run_again_ = epoch_raiser_.has_value();
         return fail(Errc::corrupt_file, "the batch's leader epoch is out of order");
+      }
+      epoch_raiser_.reset();
+      if (batch.leader_epoch() > contents_.epochs.latest())
+        epoch_raiser_ = {contents_.active().base, scanner.position()};
       if (batch.is_control()) {
         MILLRACE_TRY_VALUE(whole, scanner.whole(buffer));
         batch = whole;
@@ -188,7 +213,9 @@ class Recovery {
 
   // The indexes that vouched for them are about to go, and a second recovery would cut the log at the first.
   Result<> save_gaps() {
-    contents_.last_gap = Offset();
+    contents_.high_watermark =
+        std::max(contents_.high_watermark, std::exchange(contents_.last_gap, Offset()));
+    contents_.saved_high_watermark = contents_.high_watermark;
     return io::replace_file(disk_, checkpoint_path(contents_.folder),
                             encode_checkpoint(contents_, contents_.start));
   }
@@ -216,6 +243,8 @@ class Recovery {
   int64_t now_ms_;
   std::vector<Offset> bases_;  // Of the `.log` files, rising.
   Bytes old_index_;
+  std::optional<BatchPlace> epoch_raiser_;  // The last batch, if nothing else bears its epoch out.
+  bool must_run_again_ = false;
   bool has_checkpoint_ = false;
   bool tail_grew_ = false;
   bool tail_is_short_ = false;
@@ -229,8 +258,11 @@ Result<StoredLog> recover(io::Disk& disk, const LogSpec& spec, std::span<const i
   auto contents = std::make_shared<LogContents>();
   contents->folder = spec.folder;
   contents->config = spec.config;
-  MILLRACE_TRY(Recovery(disk, *contents, entries, now_ms).run());
-  return contents;
+  Recovery recovery(disk, *contents, entries, now_ms);
+  MILLRACE_TRY(recovery.run());
+  if (!recovery.must_run_again()) return contents;
+  MILLRACE_TRY_VALUE(left, disk.list(spec.folder));
+  return recover(disk, spec, left, now_ms);
 }
 
 Result<StoredLog> recover_after_cut(io::Disk& disk, const LogSpec& spec, int64_t now_ms) {

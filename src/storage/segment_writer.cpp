@@ -20,11 +20,13 @@ Result<> write_whole_index(io::Disk& disk, const std::string& path, IndexFile& i
 
 }  // namespace
 
-SegmentWriter::SegmentWriter(io::Disk& disk, std::string folder, const SegmentSummary& first)
+SegmentWriter::SegmentWriter(io::Disk& disk, std::string folder, const SegmentSummary& first,
+                             int64_t spared_bytes)
     : disk_(disk),
       folder_(std::move(folder)),
       segment_(first.base, first.index_interval),
-      reached_(first.base) {
+      reached_(first.base),
+      spared_bytes_(spared_bytes) {
   segment_.generation = first.generation + 1;
   segment_.first_append_ms = first.first_append_ms;
   segment_.last_append_ms = first.last_append_ms;
@@ -63,6 +65,8 @@ void SegmentWriter::add_damage(Offset to) {
 }
 
 Result<> SegmentWriter::flush() {
+  if (spared_bytes_ > 0 && disk_.space(folder_).usable_bytes - std::ssize(buffer_) <= spared_bytes_)
+    return fail(Errc::no_space, "the disk of {} has no room to rewrite a segment", folder_);
   if (!file_) {
     MILLRACE_TRY_VALUE(opened, disk_.open(swap_path(folder_, segment_, kLogSuffix), io::OpenMode::replace));
     file_ = std::move(opened);
@@ -85,8 +89,7 @@ Result<> SegmentWriter::finish() {
   segment_.trusted_from = segment_.size;
   segment_.finish_indexes();
   MILLRACE_TRY(write_whole_index(disk_, swap_path(folder_, segment_, kOffsetIndexSuffix), segment_.offsets));
-  MILLRACE_TRY(write_whole_index(disk_, swap_path(folder_, segment_, kTimeIndexSuffix), segment_.times));
-  return disk_.sync_folder(folder_);
+  return write_whole_index(disk_, swap_path(folder_, segment_, kTimeIndexSuffix), segment_.times);
 }
 
 }  // namespace millrace::storage

@@ -14,15 +14,17 @@ namespace millrace::storage {
 // it may move between pool threads from one call to the next.
 class SegmentWriter {
  public:
-  // `first` is the first of the segments that it is to replace. Does no I/O.
-  SegmentWriter(io::Disk& disk, std::string folder, const SegmentSummary& first);
+  // `first` is the first of the segments that it is to replace. It fails rather than leave the disk less than
+  // `spared_bytes`. Does no I/O.
+  SegmentWriter(io::Disk& disk, std::string folder, const SegmentSummary& first, int64_t spared_bytes = 0);
   ~SegmentWriter();
 
   // Offsets rise, and may have gaps. The first batch may begin below the base, if it holds that offset.
   Result<> add(records::BatchView batch);
   // The offsets up to `to` stay damaged: a few zeros stand for them.
   void add_damage(Offset to);
-  // Makes the file, its indexes and their names durable.
+  // Syncs the file and its indexes. Syncing their names is left to whoever commits them: a folder's error is
+  // reported once, and must reach the one who stops the log.
   Result<> finish();
 
   const Segment& segment() const { return segment_; }
@@ -37,6 +39,7 @@ class SegmentWriter {
   std::string folder_;
   Segment segment_;
   Offset reached_;
+  int64_t spared_bytes_;
   std::atomic<bool> abandoned_ = false;
   std::shared_ptr<io::File> file_;
   Bytes buffer_;

@@ -2,14 +2,12 @@
 
 #include <algorithm>
 
-#include "io/files.h"
-
 namespace millrace::storage {
 
 Result<> set_aside(io::Disk& disk, const SegmentSource& source, const Hole& hole) {
   if (!source.file) return {};
   const std::string folder = fmt::format("{}/{}", source.folder, kSetAsideFolder);
-  MILLRACE_TRY(io::make_durable_folder(disk, folder));
+  MILLRACE_TRY(disk.make_folder(folder));
   const std::string path = fmt::format("{}/{:020}.log.{}.at-{}.damaged", folder, source.segment.base.value,
                                        source.segment.generation, hole.position);
   MILLRACE_TRY_VALUE(copy, disk.open(path, io::OpenMode::write));

@@ -73,7 +73,8 @@ io::Task<Result<>> walk_segment(Workshop& workshop, Offset from, Pace pace, Batc
     const Result<WalkedSlice> slice =
         co_await workshop.run([walker, bytes = slice_bytes_at(pace)] { return walker->walk(bytes); });
     if (!slice) {
-      if (slice.error().code == Errc::corrupt_file) co_await workshop.find_damage(from);
+      if (means_damage(slice.error()) && from >= contents.segments.front()->base)
+        co_await workshop.find_damage(from);
       co_return fail(slice.error());
     }
     const io::Duration took = workshop.clock.now() - began;

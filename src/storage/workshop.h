@@ -42,7 +42,7 @@ class Workshop {
   virtual void set_clean_state(CleanState state) = 0;
   // No replica holds a record or the marker of these aborted transactions any more. Give their markers.
   virtual void forget_aborted(std::vector<Offset> markers) = 0;
-  // After Errc::corrupt_file: finds the damage in the segment that holds `offset`, so that it gets mended.
+  // After a read has failed: finds the damage in the segment that holds `offset`, so that it gets mended.
   virtual io::Task<> find_damage(Offset offset) = 0;
 
   const LogContents& contents;

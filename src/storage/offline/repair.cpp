@@ -97,6 +97,7 @@ class Repair {
     SegmentWriter writer(disk_, found_.folder, summary_of(found));
     Result<> written = walk(found, [&](BatchView batch) { return writer.add(batch); });
     if (written) written = writer.finish();
+    if (written) written = disk_.sync_folder(found_.folder);
     if (!written) writer.abandon();
     MILLRACE_TRY(written);
     log_.segments.push_back(std::make_unique<Segment>(writer.segment()));

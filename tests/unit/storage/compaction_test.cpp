@@ -346,6 +346,47 @@ TEST_F(Compaction, StopsAtDamageAndThenCleansOnlyWhatIsBeforeIt) {
   EXPECT_EQ(BatchView(bytes_of(read({Offset(4), Offset(6), 1000, true})->batches)).base_offset(), Offset(4));
 }
 
+TEST_F(Compaction, ReportsASegmentThatHasVanishedAsDamage) {
+  config.segment_bytes = 200;
+  ASSERT_TRUE(open());
+  for (int i = 0; i < 6; ++i) put("k", std::to_string(i));
+  seal();
+  pass(65);
+  ASSERT_TRUE(disk().remove(path(2)));
+  EXPECT_FALSE(world.wait(log->compact(bounds())));
+  EXPECT_EQ(log->damage(), (std::vector<Damage>{{Offset(2), Offset(4)}}));
+}
+
+TEST_F(Compaction, LeavesHalfOfTheDisksReserveAlone) {
+  storage.reserve_of = [](const std::string&) { return 2 << 20; };
+  ASSERT_TRUE(open());
+  for (int i = 0; i < 6; ++i) put("k", std::to_string(i));
+  seal();
+  pass(65);
+  disk().fill("/data", 1 << 20);
+  EXPECT_EQ(error_of(world.wait(log->compact(bounds()))), Errc::no_space);
+  disk().fill("/data", 3 << 19);
+  compact();
+  EXPECT_EQ(offsets(), Offsets{5});
+}
+
+TEST_F(Compaction, AMendForgetsAnAbortWhoseMarkerTheDonorHasDropped) {
+  ASSERT_TRUE(open());
+  put_in_transaction(1, {{"k", "aborted"}});
+  const Offset marker = end_transaction(1, false);
+  seal();
+  compact();
+  put_in_transaction(1, {{"k", "committed"}});
+  end_transaction(1, true);
+  pass(65);
+  disk().flip_bit(path(0), contents(path(0)).size() - 1);
+  ASSERT_TRUE(world.wait(log->scrub(marker, 1 << 20)));
+  ASSERT_EQ(log->damage().size(), 1);
+  ASSERT_TRUE(
+      world.wait(log->mend([](CopyRequest asked) { return io::ready(Copy{SharedBytes(), asked.to}); })));
+  EXPECT_EQ(table().size(), 1);
+}
+
 TEST_F(Compaction, ABatchThatCannotBeDecodedIsNamedAndLosesNothing) {
   ASSERT_TRUE(open());
   put({{"k", "1"}, {"k", "2"}});

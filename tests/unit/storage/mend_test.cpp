@@ -138,6 +138,66 @@ TEST_F(Mend, AMissingSegmentComesBackButForTheBatchThatNobodyHas) {
   EXPECT_TRUE(readable(59) && readable(61));
 }
 
+TEST_F(Mend, DamageBelowTheStartDoesNotHoldUpTheRestOfItsSegment) {
+  ASSERT_TRUE(world.wait(log->delete_before(batches(30, 31).from)));
+  for (const size_t batch : {0, 35}) damage(folder, batch, records::kBatchHeaderSize);
+  EXPECT_EQ(scrub(*log), std::vector{batches(35, 36)});
+  ASSERT_TRUE(world.wait(log->mend(from(*peer))));
+  EXPECT_EQ(scrub(*log), std::vector<Damage>());
+  EXPECT_TRUE(readable(35));
+}
+
+TEST_F(Mend, ALogThatBeginsWithAGapGetsItsFirstBatchBack) {
+  const ByteView sent = ByteView(appended).subspan(5 * batch_size(), 3 * batch_size());
+  ASSERT_TRUE(world.wait(log->restart_at(Offset(0), log->state_at_start())));
+  ASSERT_TRUE(log->append_replicated(SharedBytes::copy_of(sent), peer->end_offset()));
+  damage(folder, 0, records::kBatchHeaderSize);
+  EXPECT_EQ(scrub(*log), std::vector{batches(0, 6)});
+  ASSERT_TRUE(world.wait(log->mend(from(*peer))));
+  EXPECT_EQ(read_all().value(), to_bytes(sent));
+}
+
+TEST_F(Mend, RecoveryKeepsNoEpochThatTheNextBatchDenies) {
+  // The first case is inside a segment, and the second at its end.
+  for (const int damaged : {kBatches + 5, 3 * kBatchesInSegment - 1}) {
+    append_many(25, {.records = kRecords});
+    damage(folder, damaged, records::field::kLeaderEpoch + 3, 2);
+    restart();
+    EXPECT_EQ(log->end_offset(), batches(0, damaged).to);
+    EXPECT_EQ(log->latest_epoch(), epoch);
+  }
+}
+
+TEST_F(Mend, AFollowerMayEndAmongOffsetsThatTheDonorHadCompactedAway) {
+  for (const size_t batch : {38, 39}) damage(folder, batch, 100);
+  scrub(*log);
+  ASSERT_TRUE(
+      world.wait(log->mend([](CopyRequest asked) { return io::ready(Copy{SharedBytes(), asked.to}); })));
+  const Offset follower_end = batches(39, 40).from;
+  ASSERT_TRUE(world.wait(peer->truncate(follower_end)));
+  const Bytes sent = bytes_of(read({follower_end, log->end_offset(), SIZE_MAX, true, true})->batches);
+  ASSERT_TRUE(peer->append_replicated(SharedBytes::copy_of(sent), log->end_offset()));
+  EXPECT_EQ(peer->end_offset(), batches(39, 40).to);
+}
+
+TEST(Rule30, AFailedSyncOfThePartitionsFolderDuringAMendStopsTheLog) {
+  for (int skipped = 0, met = 1; met > 0; ++skipped) {
+    Pair rig;
+    rig.damage(rig.folder, 7, 100);
+    rig.scrub(*rig.log);
+    met = 0;
+    rig.fault = [&, left = skipped](Operation operation, const std::string& name) mutable {
+      const bool fails = operation == Operation::sync_folder && name == rig.folder && left-- == 0;
+      met += fails ? 1 : 0;
+      return fails ? std::optional(Errc::io_failure) : std::nullopt;
+    };
+    std::ignore = rig.world.wait(rig.log->mend(Pair::nobody, Offset(0)));
+    rig.world.settle();
+    EXPECT_EQ(rig.log->failure() != nullptr, met > 0) << "sync " << skipped;
+    EXPECT_TRUE(skipped > 0 || met > 0);
+  }
+}
+
 TEST_F(Mend, WithoutACopyNothingIsWritten) {
   damage(folder, 7, 100);
   scrub(*log);
@@ -228,6 +288,8 @@ TEST_F(Gaps, AFollowerKeepsThemThroughAPowerLossOnceItHasSynced) {
   lose_power();
   ASSERT_TRUE(open());
   EXPECT_EQ(read_all().value(), to_bytes(sent.view()));
+  // As leader, it could not pass on a gap above its high watermark.
+  EXPECT_EQ(log->stored_high_watermark(), Offset(10));
 
   // The remedy for a damaged checkpoint, and a crash right after it.
   kill();
@@ -235,6 +297,7 @@ TEST_F(Gaps, AFollowerKeepsThemThroughAPowerLossOnceItHasSynced) {
   for (int start = 0; start < 2; ++start, lose_power()) {
     ASSERT_TRUE(open());
     EXPECT_EQ(read_all().value(), to_bytes(sent.view()));
+    EXPECT_EQ(log->stored_high_watermark(), Offset(10));
   }
 }
 

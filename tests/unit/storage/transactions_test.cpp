@@ -86,6 +86,23 @@ TEST_F(Transacting, ACutReopensWhatItsMarkersEndedEvenBelowTheHighWatermark) {
   }
 }
 
+TEST_F(Transacting, ACutBelowTheHighWatermarkKeepsAnAbortWhoseMarkerIsDamaged) {
+  write(1, 0);
+  write(2, 0);
+  const uint64_t marker_position = contents(path(0)).size();
+  end(2, false);
+  write(3, 0);
+  end(1, true);
+  write(2, 1);
+  end(2, true);
+  maintain();
+  disk().flip_bit(path(0), marker_position + records::kBatchHeaderSize);
+  ASSERT_TRUE(world.wait(log->truncate(Offset(6))));
+  EXPECT_EQ(aborted(0, 6), second_aborted);
+  EXPECT_EQ(log->producer(ProducerId(2))->transaction_start, Offset(5));
+  EXPECT_EQ(stable(6), 3);
+}
+
 TEST_F(Transacting, WhatWasOnlyStagedLeavesNoTrace) {
   write(1, 0);
   ASSERT_TRUE(log->stage(records::marker_batch({ProducerId(1), 0, 0, false}, kStartMs), epoch));
