@@ -68,9 +68,11 @@ def problems_in(report: str, required: list[str]) -> list[str]:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="./dev franz-go", description=__doc__)
     parser.add_argument("--broker", choices=sorted(CLUSTERS), default="millrace", help="the broker to test")
-    parser.add_argument("--run", default="", metavar="PATTERN", help="only these tests, as for go test -run")
+    parser.add_argument("--run", default="", metavar="PATTERN", help="only the tests whose names match")
     parser.add_argument("--minutes", type=int, default=15, help="give up after so long (default: %(default)s)")
     options = parser.parse_args()
+    if "/" in options.run:
+        parser.error("--run takes whole tests: the suite waits for ever on a subtest that is filtered out")
     if options.minutes < 1:
         parser.error("--minutes must be at least 1")
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
