@@ -263,8 +263,8 @@ void Keeper::plan_checkpoint(DiskJob& job, Goal& goal) {
       fresh.last_append_ms = std::max(fresh.last_append_ms, segment->last_append_ms);
     if (!goal.replaces) {
       job.discards.push_back(fresh);
-      end_replacement(fail(Errc::not_found, "{}: the segments from offset {} to {} have gone meanwhile",
-                           contents_.folder, fresh.base, fresh.end));
+      // It is answered once the start has moved, so that its chore can see why.
+      replacement_->fresh.reset();
     }
   }
   job.checkpoint = encode_checkpoint(contents_, start, goal.replaces ? replacement_->fresh.get() : nullptr);
@@ -303,15 +303,14 @@ void Keeper::finish_job(const DiskJob& job, const Result<>& outcome) {
 Result<> Keeper::finish_checkpoint(const DiskJob& job, const Goal& goal) {
   // A halt has answered for the replacement already, and recovery finishes what was committed.
   const bool replaces = goal.replaces && replacement_;
+  const bool overtaken = replacement_ && !replacement_->fresh;
   if (job.checkpoint_refused) {
     const Result<> refused = fail(*job.checkpoint_refused);
     log::warn("{}; the checkpoint will be tried again", refused.error().message);
     contents_.unsaved = true;
     if (goal.start) start_mover_.on_checkpoint(goal.start, refused);
-    if (replaces) {
-      discards_.push_back(*replacement_->fresh);
-      end_replacement(refused);
-    }
+    if (replaces) discards_.push_back(*replacement_->fresh);
+    if (replaces || overtaken) end_replacement(refused);
     return contents_.closed || contents_.cutting || needs_checkpoint(saved_) ? refused : Result<>();
   }
   saved_ = goal.saved;
@@ -325,6 +324,8 @@ Result<> Keeper::finish_checkpoint(const DiskJob& job, const Goal& goal) {
     move_start(*goal.start);
     start_mover_.on_checkpoint(goal.start, {});
   }
+  if (overtaken)
+    end_replacement(fail(Errc::not_found, "{}: the segments to replace have gone", contents_.folder));
   return {};
 }
 

@@ -50,11 +50,12 @@ bool Nemesis::all_are_intact() {
 }
 
 // Often in the first fields, which the CRC leaves out.
-void Nemesis::flip_bit_of(int32_t broker, const PlacedBatch& batch) {
+void Nemesis::flip_bit_of(int32_t broker, const PlacedBatch& batch, Offset committed_end) {
   if (witnesses_.contains({broker, batch.path, batch.position})) return;
   uint64_t within = cluster_.world().below(dice_.one_in(2) ? records::field::kCrc : batch.size);
   const bool in_epoch = within >= records::field::kLeaderEpoch && within < records::field::kMagic;
-  if (in_epoch && has_witness(*cluster_.broker(broker).disk().peek(batch.path), batch)) {
+  if (in_epoch && batch.end < committed_end &&
+      has_witness(*cluster_.broker(broker).disk().peek(batch.path), batch)) {
     witnesses_.emplace(broker, batch.path, batch.position + batch.size);
   } else if (in_epoch) {
     within = records::field::kMagic;
@@ -71,7 +72,8 @@ io::Task<> Nemesis::rot_log(int32_t victim) {
   if (replicas.empty()) co_return;
   const std::vector<PlacedBatch> batches = committed_batches(dice_.one_of(replicas));
   if (batches.empty() || !may_lose_data(victim)) co_return;
-  for (int32_t left = dice_.one_of({1, 1, 3}); left > 0; --left) flip_bit_of(victim, dice_.one_of(batches));
+  for (int32_t left = dice_.one_of({1, 1, 3}); left > 0; --left)
+    flip_bit_of(victim, dice_.one_of(batches), batches.back().end);
 }
 
 // Each replica in another batch. Recovery may cut a log at fresh damage, and take the only good copy of a
@@ -90,7 +92,7 @@ io::Task<> Nemesis::rot_every_replica(int32_t victim) {
     if (batches.empty()) continue;
     const PlacedBatch batch = dice_.one_of(batches);
     taken.insert(batch.end);
-    flip_bit_of(broker.value, batch);
+    flip_bit_of(broker.value, batch, batches.back().end);
     lossy_.insert(broker.value);
     sparing_processes_ = true;
   }

@@ -71,7 +71,7 @@ class Nemesis {
   std::vector<Replica> replicas_on(int32_t broker);
   std::vector<PlacedBatch> committed_batches(const Replica& replica);
   bool all_are_intact();
-  void flip_bit_of(int32_t broker, const PlacedBatch& batch);
+  void flip_bit_of(int32_t broker, const PlacedBatch& batch, Offset committed_end);
   Volume& sicken(int32_t victim, std::string_view how);
   void end_sickness(int32_t victim);
   io::Task<> shut_down(int32_t victim);

@@ -392,7 +392,7 @@ void expect_that_all_happened(Happenings& seen) {
   }
 }
 
-// In both tests, each repetition of a run with --gtest_repeat takes the next seeds.
+// Here and in the last test, each repetition of a run with --gtest_repeat takes the next seeds.
 TEST(CompactedLogModel, AgreesAfterAPowerLossAtEveryDiskOperation) {
   constexpr uint64_t kFirstSeed = 2;  // Its script is known to do everything.
   static uint64_t next_seed = kFirstSeed;
@@ -405,6 +405,12 @@ TEST(CompactedLogModel, AgreesAfterAPowerLossAtEveryDiskOperation) {
   }
   RecordProperty("power_losses", seen["power losses"]);
   if (seed == kFirstSeed && !HasFailure()) expect_that_all_happened(seen);
+}
+
+TEST(CompactedLogModel, ARoundGoesOnWhenRetentionTakesWhatItHasJustRewritten) {
+  Happenings seen;
+  for (const uint64_t seed : {360, 618}) CompactedModel(seed, seen).crash_often(6);
+  EXPECT_GT(seen["records past retention"], 0);
 }
 
 TEST(CompactedLogModel, AgreesThroughOneCrashAfterAnother) {
