@@ -51,6 +51,7 @@ class PartitionLog final : public StateLog {
 
   Offset start_offset() const override { return partition_->start_offset(); }
   Offset end_offset() const override { return partition_->end_offset(); }
+  bool is_cut_off() const override { return partition_->is_cut_off(); }
 
   size_t max_batch_bytes() const override {
     return static_cast<size_t>(

@@ -44,7 +44,7 @@ class Service {
   io::Runtime& runtime() const { return runtime_; }
 
   // Starts to load the partition into what `factory` makes, replacing any shard that it had.
-  void open(std::shared_ptr<replication::Partition> partition, Shard::Factory factory) {
+  void open(std::shared_ptr<replication::Partition> partition, Shard::Factory&& factory) {
     const int32_t index = partition->id().index;
     std::string name = partition->name();
     shards_.erase(index);

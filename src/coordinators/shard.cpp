@@ -26,6 +26,8 @@ void Shard::notify(const std::function<void(StateMachine&, Step&)>& work) {
 }
 
 void Shard::enter(Operation operation) {
+  // A member whose heartbeats went on succeeding would keep partitions that its group has given to another.
+  if (log_->is_cut_off()) return operation(std::unexpected(Refusal::not_coordinator));
   if (!machine_) {
     if (waiting_.size() >= kMaxWaiting) return operation(std::unexpected(Refusal::loading));
     waiting_.push_back({clock_.now() + kLoadWait, std::move(operation)});

@@ -47,6 +47,8 @@ class StateLog {
   virtual Offset start_offset() const = 0;
   virtual Offset end_offset() const = 0;
   virtual size_t max_batch_bytes() const = 0;
+  // Another broker may have taken the partition over without this one hearing of it.
+  virtual bool is_cut_off() const { return false; }
 
   // Ends once every earlier append has either failed or become durable.
   virtual io::Task<> catch_up() = 0;

@@ -72,6 +72,8 @@ class Partition : public std::enable_shared_from_this<Partition> {
   BrokerId leader() const { return leader_; }
   LeaderEpoch leader_epoch() const { return leader_epoch_; }
   const Leadership* leadership() const { return leadership_.get(); }  // Null unless it leads.
+  // It leads, and hears from neither the controller nor any of its followers.
+  bool is_cut_off() const { return isolated_ && leadership_ && !leadership_->followers().empty(); }
   Offset start_offset() const { return log_->start_offset(); }
   Offset end_offset() const { return log_->end_offset(); }
   // Consumers see, and acks=-1 has promised, only what is below it.

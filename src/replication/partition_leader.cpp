@@ -37,7 +37,7 @@ io::Future<Result<Appended>> Partition::append_marker(const records::Marker& mar
 
 Result<> Partition::check_writable(Acks acks) const {
   MILLRACE_TRY(check_leader({}));
-  if (isolated_ && !leadership_->followers().empty()) {
+  if (is_cut_off()) {
     return fail(Errc::not_leader, "this broker hears from neither the controller nor the followers of {}",
                 name_);
   }

@@ -277,6 +277,20 @@ class TestMigration:
         assert old.join().leader == old.id
         assert client.committed(name, topic).committed_offset == 7
 
+    @pytest.mark.millrace_only
+    def test_a_classic_member_that_was_removed_cannot_rejoin_under_its_id(self, member, connect, topic, name):
+        member().join()
+        old = classic_consumer(connect(), name, topic)
+        old.join()
+        assert old.leave() == Error.NONE
+        assert old.join_once().error_code == Error.UNKNOWN_MEMBER_ID
+
+    @pytest.mark.millrace_only
+    def test_a_joiner_that_is_refused_disturbs_no_classic_member(self, member, connect, topic, name):
+        old = classic_consumer(connect(), name, topic).form_group(classic_payload(topic, 0, 1, 2, 3))
+        assert member().try_join(names=[f"{index:0200}" for index in range(6000)]).error == Error.INVALID_REQUEST
+        assert old.heartbeat() == Error.NONE
+
     def test_a_group_of_other_than_consumers_stays_classic(self, member, connect, name):
         old = Member(connect(), name).form_group()
         assert member().try_join().error == Error.GROUP_ID_NOT_FOUND

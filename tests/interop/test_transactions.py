@@ -318,7 +318,23 @@ class TestClientExpectations:
             assert older.producer == (first[0], first[1] + 1)
 
 
-def test_timeouts_expiry_and_their_settings(start_broker, connect):
+@pytest.mark.millrace_only
+def test_a_request_holds_the_transactional_batches_of_one_producer(newer, client, name):
+    topic = client.create_topic(name, 3)
+    producer_id, epoch = newer.producer
+    fields = newer.produce_fields(topic, b"own")
+    for partition, other in ((1, (producer_id + 1, epoch)), (2, (producer_id, epoch + 1))):
+        more = newer.produce_fields(topic, b"other", partition, as_of=other)
+        fields["topic_data"][0]["partition_data"] += more["topic_data"][0]["partition_data"]
+    answers = client.call("Produce", 13, **fields).responses[0].partition_responses
+    assert [each.error_code for each in answers[1:]] == [
+        Error.INVALID_PRODUCER_ID_MAPPING,
+        Error.INVALID_PRODUCER_EPOCH,
+    ]
+    assert all("one producer id and epoch" in each.error_message for each in answers[1:])
+
+
+def test_timeouts_expiry_and_their_settings(start_broker, connect, pytestconfig):
     settings = {
         "transaction.max.timeout.ms": 3_600_000,
         "transactional.id.expiration.ms": 4000,
@@ -335,7 +351,9 @@ def test_timeouts_expiry_and_their_settings(start_broker, connect):
     slow.wait_for_state("CompleteAbort")
     assert (stable_offset(client, topic), read_committed(client, topic)) == (2, [])
     assert slow.produce(topic, b"late") == Error.INVALID_PRODUCER_EPOCH
-    assert slow.end(True) == Error.INVALID_TXN_STATE
+    # Kafka 4.4 still gives the fatal code (KAFKA-20785).
+    on_kafka = pytestconfig.getoption("--broker") == "kafka"
+    assert slow.end(True) == (Error.INVALID_TXN_STATE if on_kafka else Error.PRODUCER_FENCED)
     assert slow.end(False) == Error.NONE
     assert slow.add_partitions(topic) == [Error.NONE]
 

@@ -38,7 +38,7 @@ TxnOffsetCommitResponse as_transactional(OffsetCommitResponse plain) {
 
 io::Task<TxnOffsetCommitResponse> handle_commit_in_transaction(Request& request,
                                                                TxnOffsetCommitRequest message) {
-  const TransactionClaim claim{std::move(message.transactional_id),
+  const TransactionClaim claim{std::make_shared<const std::string>(std::move(message.transactional_id)),
                                {ProducerId(message.producer_id), message.producer_epoch},
                                request.version >= kFirstVersionThatAdds};
   const auto plain = std::make_shared<const OffsetCommitRequest>(as_plain_commit(std::move(message)));

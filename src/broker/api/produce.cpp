@@ -102,6 +102,22 @@ void drop_transactional(std::vector<Item>& items) {
   });
 }
 
+// A transactional id has one producer, and each further one would cost a question to its coordinator.
+void drop_other_producers(std::vector<Item>& items) {
+  std::optional<std::pair<ProducerId, int16_t>> first;
+  std::erase_if(items, [&](const Item& item) {
+    const records::BatchView batch(item.batch->view());
+    if (!batch.is_transactional()) return false;
+    const std::pair producer(batch.producer_id(), batch.producer_epoch());
+    if (!first) first = producer;
+    if (producer == *first) return false;
+    item.reply->error_code = producer.first == first->first ? ErrorCode::invalid_producer_epoch
+                                                            : ErrorCode::invalid_producer_id_mapping;
+    item.reply->error_message = "the transactional batches of a request must have one producer id and epoch";
+    return true;
+  });
+}
+
 Append take_append(Item& item, const ProduceRequest& message) {
   return {item.partition, std::move(*item.batch), Acks{message.acks}, io::Millis(message.timeout_ms),
           item.new_producer.has_value()};
@@ -118,6 +134,7 @@ std::vector<Operation> take_appends(const Request& request, std::vector<Item>& i
     drop_transactional(items);
     for (Item& item : items) appends.push_back(take_append(item, message));
   } else {
+    drop_other_producers(items);
     const auto shared = std::make_shared<const TransactionalProduce>(
         request.node(), *message.transactional_id, request.version);
     for (Item& item : items) appends.push_back({item.partition, take_append(item, message), shared});

@@ -68,7 +68,7 @@ io::Future<TransactionalAppend::Answer> TransactionalAppend::start(replication::
     return answer;
   }
   const int16_t version = request->version;
-  const TransactionClaim claim{request->transactional_id,
+  const TransactionClaim claim{{request, &request->transactional_id},
                                {header.producer_id(), header.producer_epoch()},
                                version >= kFirstProduceThatAdds};
   // Each transaction of KIP-890 has an epoch of its own, in which sequences start at 0.

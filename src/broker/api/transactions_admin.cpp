@@ -137,11 +137,11 @@ io::Task<ListTransactionsResponse> handle_list_transactions(Request& request,
   }
   ListTransactionsResponse response;
   for (const auto& pending : asked) {
-    if (auto listed = co_await pending) {
-      std::ranges::move(*listed, std::back_inserter(response.transaction_states));
-    } else if (listed.error() != coordinators::Refusal::not_coordinator) {
-      co_return ListTransactionsResponse{.error_code = error_code_of(listed.error())};
-    }
+    auto listed = co_await pending;
+    // A list with a partition left out would hide open transactions. Clients retry this code.
+    if (!listed)
+      co_return ListTransactionsResponse{.error_code = protocol::ErrorCode::coordinator_load_in_progress};
+    std::ranges::move(*listed, std::back_inserter(response.transaction_states));
   }
   for (std::string& name : message.state_filters) {
     if (!coordinators::is_status_name(name)) response.unknown_state_filters.push_back(std::move(name));

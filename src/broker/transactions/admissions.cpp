@@ -8,6 +8,12 @@ constexpr int kMaxQuestionsForOneWrite = 3;
 
 }  // namespace
 
+std::strong_ordering TransactionClaim::operator<=>(const TransactionClaim& other) const {
+  const auto order = std::tie(producer, adds) <=> std::tie(other.producer, other.adds);
+  if (std::is_neq(order) || transactional_id == other.transactional_id) return order;
+  return *transactional_id <=> *other.transactional_id;
+}
+
 Admissions::Admissions(Shard& shard)
     : shard_(shard),
       courier_(shard, kAdditionVersion, &protocol::AddPartitionsToTxnRequest::transactions,
@@ -73,7 +79,7 @@ io::Task<> Admissions::send_questions(TransactionClaim claim) {
   co_await coordinators::next_turn();
   std::vector<Question> questions = std::move(questions_.extract(claim).mapped());
   const metadata::ImagePtr image = shard_.image();
-  Addition addition{claim.transactional_id, claim.producer.id.value, claim.producer.epoch, !claim.adds};
+  Addition addition{*claim.transactional_id, claim.producer.id.value, claim.producer.epoch, !claim.adds};
   for (const Question& question : questions) {
     const metadata::Topic* topic = image->find_topic(question.partition.topic);
     const std::string_view name = topic != nullptr ? topic->name : std::string_view();
@@ -82,7 +88,7 @@ io::Task<> Admissions::send_questions(TransactionClaim claim) {
     addition.topics.back().partitions.push_back(question.partition.index);
   }
 
-  const BrokerId coordinator = leader_of(*image, home_of_transaction(*image, claim.transactional_id));
+  const BrokerId coordinator = leader_of(*image, home_of_transaction(*image, *claim.transactional_id));
   std::optional<AdditionResult> result;
   if (coordinator == shard_.node().config.node_id) {
     result = co_await add_partitions_here(shard_, std::move(addition));

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <compare>
 #include <deque>
 #include <expected>
 #include <functional>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -14,11 +16,12 @@ namespace millrace::broker {
 
 // What a write says of the transaction that it belongs to.
 struct TransactionClaim {
-  std::string transactional_id;
+  std::shared_ptr<const std::string> transactional_id;  // It may be long, and a request has many writes.
   coordinators::ProducerIdentity producer;
   bool adds = false;  // KIP-890: the write itself adds its partition to the transaction.
 
-  auto operator<=>(const TransactionClaim&) const = default;
+  std::strong_ordering operator<=>(const TransactionClaim& other) const;
+  bool operator==(const TransactionClaim& other) const { return std::is_eq(*this <=> other); }
 };
 
 // Lets a transactional write into a partition of one loop only if its coordinator will send a marker there.

@@ -79,6 +79,10 @@ BeatResponse GroupCoordinator::beat(Step& step, const Caller& caller, const Beat
   const auto checked = check_beat(context_, caller.version, request);
   if (!checked) return checked.error().response();
   Result<ConsumerGroup*> group = find_consumers(request.group_id);
+  if (*group == nullptr && request.member_epoch == 0) {
+    // Before the upgrade, which would rebalance a classic group for nothing.
+    if (const auto refused = check_joiner_size(step, caller, request)) return refused->response();
+  }
   if (*group == nullptr) group = upgrade(step, request);
   if (!group) return Rejection{ErrorCode::group_id_not_found, group.error().message}.response();
   BeatResponse response = (*group)->beat(step, caller, request);

@@ -92,7 +92,9 @@ TransactionVerdict TransactionCoordinator::decide(Step& step, const TransactionC
 
   const Transaction& known = slot->transaction;
   if (known.status != empty && is_retry_by(known, command.producer)) {
-    if (known.is_committed() != end.commits) return {ErrorCode::invalid_txn_state};
+    // A commit that lost the race with the timeout gets the code from which applications recover.
+    if (known.is_committed() != end.commits)
+      return {end.commits ? ErrorCode::producer_fenced : ErrorCode::invalid_txn_state};
     return hand_out_next_epoch(step, *slot, command.spare_id);
   }
   if (const ErrorCode error = check_is_current(&known, command.producer); error != ErrorCode::none)

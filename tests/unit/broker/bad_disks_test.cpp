@@ -28,7 +28,8 @@ class BadDisks : public TwoDisks {
     SimDisk& disk = broker(first_).disk();
     ASSERT_TRUE(disk.make_folder(to));
     for (const std::string& name : disk.names_in(from))
-      ASSERT_TRUE(io::replace_file(disk, to + "/" + name, disk.peek(from + "/" + name)->bytes));
+      ASSERT_TRUE(io::replace_file(disk, fmt::format("{}/{}", to, name),
+                                   disk.peek(fmt::format("{}/{}", from, name))->bytes));
     ASSERT_TRUE(disk.remove(from));
   }
 
@@ -200,7 +201,7 @@ TEST_F(BadDisks, Rule30_OneFailedWriteStopsItsLogForGoodAndNoOther) {
 }
 
 TEST_F(BadDisks, Rule30_AFailedSyncIsNeverRetriedAndBelieved) {
-  wait(call(first_, alter_topic_request("b", {{"flush.messages", "1"}}), 1));
+  ASSERT_TRUE(wait(call(first_, alter_topic_request("b", {{"flush.messages", "1"}}), 1)));
   run_for(1s);
   volume(first_, "/data2").failing_syncs = 1;
   EXPECT_NE(write(first_, "b", 2, 1), ErrorCode::none);

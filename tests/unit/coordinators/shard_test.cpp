@@ -11,6 +11,7 @@ struct FakePartition {
   std::vector<SharedBytes> batches;
   Offset end{0};
   Offset durable{0};
+  bool cut_off = false;
   std::optional<io::Promise<Result<>>> appending;
 
   void replicate() {
@@ -33,6 +34,7 @@ class FakeLog final : public StateLog {
   Offset start_offset() const override { return Offset(0); }
   Offset end_offset() const override { return partition_.end; }
   size_t max_batch_bytes() const override { return 400; }
+  bool is_cut_off() const override { return partition_.cut_off; }
 
   io::Task<> catch_up() override {
     while (partition_.durable < partition_.end) co_await io::sleep(5ms);
@@ -133,6 +135,14 @@ TEST_F(Shards, NothingIsRevealedBeforeItIsDurable) {
   replicate();
   EXPECT_EQ(*written, "one");
   EXPECT_EQ(*read, "one");
+}
+
+TEST_F(Shards, OneThatIsCutOffAnswersNotEvenAQuestion) {
+  EXPECT_EQ(*get(), "unset");
+  partition.cut_off = true;
+  EXPECT_EQ(get().refusal(), Refusal::not_coordinator);
+  partition.cut_off = false;
+  EXPECT_EQ(*get(), "unset");
 }
 
 TEST_F(Shards, WritesThatWaitShareBatchesUpToTheLimit) {

@@ -15,6 +15,10 @@ void ConsumerGroup::join(Step& step, const Caller& caller, const protocol::JoinG
   const auto said = read_classic_subscription(request.protocols.front().metadata, context_.catalog.image());
   if (!said) return refuse(ErrorCode::inconsistent_group_protocol);
   if (request.member_id.empty() && needs_invitation(caller, request)) {
+    invited_
+        .try_emplace(application->id, context_.deadlines,
+                     GroupTimeout{GroupTimeout::Kind::invitation, id_, application->id})
+        .first->second.set(step.now + io::Millis(request.session_timeout_ms));
     return step.answer(reply, join_failure(ErrorCode::member_id_required, application->id));
   }
 
@@ -22,6 +26,7 @@ void ConsumerGroup::join(Step& step, const Caller& caller, const protocol::JoinG
   application->profile.rack_id = said->rack_id;
   Consumer* member = enrol(step, std::move(*application));
   if (member == nullptr) return refuse(ErrorCode::unknown_server_error);
+  invited_.erase(member->id);
   assign_if_due(step);
   reconcile(step, *member, &said->owned);
   renew_session(step, *member);
@@ -51,8 +56,9 @@ std::expected<ConsumerGroup::Application, ErrorCode> ConsumerGroup::admit_classi
   if (request.protocol_type != protocol_type() || std::ranges::none_of(terms.offers, is_shared)) {
     return std::unexpected(ErrorCode::inconsistent_group_protocol);
   }
-  // Invitations are not remembered, so a dynamic member may come with any id that is free.
-  if (!request.member_id.empty() && (instance_id || known != nullptr)) {
+  // One that was removed must learn of it, or it would commit for partitions that it has lost.
+  if (!request.member_id.empty() &&
+      (instance_id || known != nullptr || !invited_.contains(request.member_id))) {
     const auto member = identify(request.member_id, instance_id);
     if (!member) return std::unexpected(member.error());
     if (!known->profile.classic) return std::unexpected(ErrorCode::unknown_member_id);

@@ -207,6 +207,10 @@ void ConsumerGroup::start_task(Step& step, Consumer& member) {
 }
 
 void ConsumerGroup::on_timeout(Step& step, const GroupTimeout& timeout) {
+  if (timeout.kind == GroupTimeout::Kind::invitation) {
+    invited_.erase(timeout.member);
+    return;
+  }
   Consumer& member = *find(timeout.member);
   std::string event = member.progress.epoch == kAwayEpoch ? "left, and did not return within its session"
                                                           : "sent no heartbeat within its session";

@@ -31,6 +31,9 @@ struct Rejection {
 std::expected<TopicCatalog::Matches, Rejection> check_beat(GroupContext& context, int16_t version,
                                                            const Beat& request);
 
+// Nothing if the member that joins with `request` is small enough to store.
+std::optional<Rejection> check_joiner_size(const Step& step, const Caller& caller, const Beat& request);
+
 // The membership of a group in which the coordinator assigns the partitions (KIP-848).
 //
 // A change of members, subscriptions or topics raises the group's epoch, and a heartbeat then has a target
@@ -156,6 +159,7 @@ class ConsumerGroup final : public Membership {
   std::unordered_set<PartitionId> taken_;  // Assigned to a member, or being revoked from one.
   size_t unsettled_ = 0;
 
+  std::map<std::string, GroupDeadlines::Entry> invited_;  // Given an id, and expected to join with it.
   size_t classic_members_ = 0;
   std::map<std::string, size_t> supporters_;  // Of each protocol, among the classic members.
   bool may_downgrade_ = true;

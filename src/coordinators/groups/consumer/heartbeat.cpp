@@ -77,7 +77,18 @@ std::optional<Subscription> updated(const Subscription* old, const Beat& request
   return subscription;
 }
 
+Rejection too_large_to_store() {
+  return {ErrorCode::invalid_request, "The subscription is too large to store."};
+}
+
 }  // namespace
+
+std::optional<Rejection> check_joiner_size(const Step& step, const Caller& caller, const Beat& request) {
+  const Record record = ConsumerRecords{request.group_id}.profile(
+      request.member_id.empty() ? Uuid().to_string() : request.member_id, updated(Profile(), caller, request),
+      updated(nullptr, request).value_or(Subscription()));
+  return record.size() > step.max_write_bytes ? std::optional(too_large_to_store()) : std::nullopt;
+}
 
 std::expected<TopicCatalog::Matches, Rejection> check_beat(GroupContext& context, int16_t version,
                                                            const Beat& request) {
@@ -113,8 +124,7 @@ BeatResponse ConsumerGroup::beat(Step& step, const Caller& caller, const Beat& r
       enrol(step, {request.member_id.empty() ? context_.random.uuid().to_string() : request.member_id, known,
                    updated(known != nullptr ? known->profile : Profile(), caller, request),
                    updated(known != nullptr ? &known->subscription->first : nullptr, request)});
-  if (member == nullptr)
-    return Rejection{ErrorCode::invalid_request, "The subscription is too large to store."}.response();
+  if (member == nullptr) return too_large_to_store().response();
   assign_if_due(step);
 
   bool tells = says_everything(request) || request.member_epoch != member->progress.epoch;
