@@ -18,17 +18,13 @@ using records::BatchView;
 using Expiry = std::pair<int64_t, Offset>;
 constexpr Expiry kNoExpiry(INT64_MAX, Offset(0));
 
-std::set<Offset> last_of_producers(const ProducerStates& producers, Offset stable) {
+std::set<Offset> last_of_producers(const ProducerStates& producers) {
   std::set<Offset> offsets;
   for (const ProducerView& producer : producers.views())
     offsets.insert({producer.last_offset, producer.last_marker});
-  // A failover may cut off what is not stable, and then an earlier batch is the last.
+  // Any of these may be sent again, also to a replica that knows only what it has copied.
   for (const auto& [id, history] : producers.snapshot()) {
-    Offset last;
-    for (const ProducerHistory::Batch& batch : history.retry_window()) {
-      if (batch.last_offset < stable) last = batch.last_offset;
-    }
-    offsets.insert(last);
+    for (const ProducerHistory::Batch& batch : history.retry_window()) offsets.insert(batch.last_offset);
   }
   return offsets;
 }
@@ -99,7 +95,7 @@ class Round {
                        .now_ms = now_ms,
                        .delete_retention_ms = contents_.config.delete_retention_ms,
                        .aborted = contents_.producers.aborted_between(contents_.start.offset, backlog.end),
-                       .last_of_producers = last_of_producers(contents_.producers, bounds.stable)},
+                       .last_of_producers = last_of_producers(contents_.producers)},
             bounds.map_bytes)) {}
 
   io::Task<Result<CompactionReport>> run() {

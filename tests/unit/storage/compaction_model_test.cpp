@@ -358,6 +358,22 @@ class CompactedModel : Rig {
       EXPECT_TRUE(keys.insert(record.key).second) << "offset " << record.offset.value << " replaced nothing";
   }
 
+  // A producer may send any of its last five batches again.
+  void check_retries(Log& checked) {
+    int left = 5;
+    for (auto batch = history_.batches.rbegin(); batch != history_.batches.rend() && left > 0; ++batch) {
+      if (batch->producer != ProducerId(kTransactionalProducers)) continue;
+      --left;
+      const auto count = static_cast<int32_t>(batch->end - batch->base);
+      const Result<Staged> staged = checked.stage(make_batch({.records = count,
+                                                              .producer = kTransactionalProducers,
+                                                              .sequence = batch->last_sequence + 1 - count}),
+                                                  epoch);
+      ASSERT_TRUE(staged && staged->duplicate) << "offset " << batch->base.value;
+      EXPECT_EQ(staged->base_offset, batch->base);
+    }
+  }
+
   void check_new_replica() {
     SCOPED_TRACE("in a new replica");
     afresh_at_ = log->start_offset();
@@ -371,6 +387,7 @@ class CompactedModel : Rig {
     }
     ASSERT_TRUE(succeeded(world.wait(copy.sync())));
     check(copy);
+    check_retries(copy);
   }
 
   Happenings& seen_;

@@ -131,14 +131,15 @@ TEST_F(CompactionSafety, Rule28ANewReplicaLearnsTheEndTheEpochsAndTheSequences) 
   pass_ms(10);
   compact_while_due();
   EXPECT_EQ(offsets(), Offsets());
-  EXPECT_EQ(batches().size(), 5);
+  EXPECT_EQ(batches().size(), 7);  // Each epoch's first, the producer's three and the last.
 
   switch_replica();
   catch_up();
   EXPECT_EQ(log->end_offset(), Offset(13));
   for (int32_t asked = 0; asked <= 4; ++asked)
     EXPECT_EQ(log->end_of_epoch(LeaderEpoch(asked)), other->end_of_epoch(LeaderEpoch(asked)));
-  EXPECT_EQ(put({{"k", "v"}, {"k", "v"}}, from_producer(1, 4)), Offset(9));
+  for (int i = 0; i < 3; ++i)
+    EXPECT_EQ(put({{"k", "v"}, {"k", "v"}}, from_producer(1, 2 * i)), Offset(4 * i + 1));
   EXPECT_EQ(put({{"k", "v"}}, from_producer(1, 6)), Offset(13));
 }
 
