@@ -38,6 +38,12 @@ def either(request, client, name):
     return Transactor(client, name, request.param).started()
 
 
+@pytest.fixture
+def too_late_to_commit(pytestconfig):
+    """The answer to a KIP-890 commit of what was aborted. Kafka 4.4 still gives the fatal code (KAFKA-20785)."""
+    return Error.INVALID_TXN_STATE if pytestconfig.getoption("--broker") == "kafka" else Error.PRODUCER_FENCED
+
+
 def stable_commit(client, group, topic):
     topics = [{"name": topic.name, "partition_indexes": [0]}]
     return client.call("OffsetFetch", 7, group_id=group, topics=topics, require_stable=True).topics[0].partitions[0]
@@ -182,7 +188,7 @@ class TestRefusals:
         assert older.add_partitions(Topic("absent")) == [Error.UNKNOWN_TOPIC_OR_PARTITION]
         assert older.describe().transaction_state == "Empty"
 
-    def test_ending_what_is_not_open(self, either, topic):
+    def test_ending_what_is_not_open(self, either, topic, too_late_to_commit):
         assert either.end(True) == Error.INVALID_TXN_STATE
         assert either.end(False) == (Error.NONE if either.bumps else Error.INVALID_TXN_STATE)
         for commits in (True, False):
@@ -190,7 +196,8 @@ class TestRefusals:
             before = either.producer
             either.finish(commits)
             assert either.end(commits, as_of=before) == Error.NONE
-            assert either.end(not commits, as_of=before) == Error.INVALID_TXN_STATE
+            opposite = too_late_to_commit if either.bumps and not commits else Error.INVALID_TXN_STATE
+            assert either.end(not commits, as_of=before) == opposite
 
     def test_a_transactional_batch_needs_a_transactional_id(self, newer, client, topic):
         fields = newer.produce_fields(topic, b"v") | {"transactional_id": None}
@@ -334,7 +341,7 @@ def test_a_request_holds_the_transactional_batches_of_one_producer(newer, client
     assert all("one producer id and epoch" in each.error_message for each in answers[1:])
 
 
-def test_timeouts_expiry_and_their_settings(start_broker, connect, pytestconfig):
+def test_timeouts_expiry_and_their_settings(start_broker, connect, too_late_to_commit):
     settings = {
         "transaction.max.timeout.ms": 3_600_000,
         "transactional.id.expiration.ms": 4000,
@@ -351,9 +358,7 @@ def test_timeouts_expiry_and_their_settings(start_broker, connect, pytestconfig)
     slow.wait_for_state("CompleteAbort")
     assert (stable_offset(client, topic), read_committed(client, topic)) == (2, [])
     assert slow.produce(topic, b"late") == Error.INVALID_PRODUCER_EPOCH
-    # Kafka 4.4 still gives the fatal code (KAFKA-20785).
-    on_kafka = pytestconfig.getoption("--broker") == "kafka"
-    assert slow.end(True) == (Error.INVALID_TXN_STATE if on_kafka else Error.PRODUCER_FENCED)
+    assert slow.end(True) == too_late_to_commit
     assert slow.end(False) == Error.NONE
     assert slow.add_partitions(topic) == [Error.NONE]
 
