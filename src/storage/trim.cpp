@@ -20,6 +20,11 @@ bool overshoots(int64_t amount, int64_t limit) {
   return amount > limit && amount - limit > limit / kOvershootShare;
 }
 
+// Damaged offsets go with the first batch after them. Other replicas may have trimmed their copies already.
+Offset past_damage(const Segment& segment, Offset from) {
+  return segment.holes.empty() ? from : std::max(from, segment.holes.back().to);
+}
+
 // Finds the first batch of a segment that retention must keep.
 struct TrimPoint {
   Visit visit(BatchView batch, uint32_t position) {
@@ -76,8 +81,7 @@ bool needs_trim(const LogContents& contents, int64_t now_ms, Offset high_waterma
   if (!config.deletes) return false;
   const Offset from = retained_start(contents, now_ms, high_watermark);
   const Segment& first = contents.segment_of(from);
-  if (from >= std::min(first.end, high_watermark)) return false;
-  if (!first.holes.empty() && first.holes.back().to > from) return false;
+  if (past_damage(first, from) >= std::min(first.end, high_watermark)) return false;
   const auto log_bytes = static_cast<int64_t>(contents.end_position() - first.log_position);
   if (is_trimmed_by_size(config) && overshoots(log_bytes, config.retention_bytes)) return true;
   return is_trimmed_by_time(config) && first.first_timestamp >= 0 &&
@@ -98,13 +102,15 @@ io::Task<Result<>> trim(Workshop& workshop, Offset high_watermark) {
                 .log_bytes = contents.end_position() - contents.segment_of(from).log_position,
                 .start = from});
 
+  const Offset sound_from = past_damage(contents.segment_of(from), from);
   Result<> outcome = co_await walk_segment(
-      workshop, from, Pace(),
+      workshop, sound_from, Pace(),
       [point](BatchView batch, uint32_t position) { return Result<Visit>(point->visit(batch, position)); });
   if (outcome && point->start > contents.start.offset)
     outcome = co_await workshop.delete_before(point->start);
   const auto is_first = [&] { return contents.segments.front()->base == first.base; };
-  if (outcome && is_first() && point->is_worth_a_rewrite(contents.segments.front()->size))
+  const bool rest_is_sound = contents.start.offset >= sound_from;
+  if (outcome && is_first() && rest_is_sound && point->is_worth_a_rewrite(contents.segments.front()->size))
     outcome = co_await rewrite_from_start(workshop);
   const bool overtaken =
       !outcome && outcome.error().code == Errc::not_found && contents.segments.front()->base > first.base;

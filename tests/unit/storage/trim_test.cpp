@@ -92,6 +92,21 @@ TEST_F(Trim, NeverPassesTheHighWatermark) {
   expect_the_newest();
 }
 
+TEST_F(Trim, DamageGoesWithTheBatchAfterItAndNoSooner) {
+  fill(100);
+  disk().flip_bit(path(0), 50 * kBatchBytes + 100);
+  ASSERT_TRUE(world.wait(log->scrub(Offset(0), UINT32_MAX)));
+  ASSERT_EQ(log->damage().size(), 1);
+  limit_size(70 * kBatchBytes);
+  check_retention();
+  EXPECT_EQ(log->start_offset(), Offset(0));
+  limit_size(20 * kBatchBytes);
+  check_retention();
+  EXPECT_EQ(log->start_offset(), Offset(80));
+  EXPECT_EQ(bytes_on_disk(), 20 * kBatchBytes);
+  expect_the_newest();
+}
+
 TEST_F(Trim, LeavesSegmentsWholeWhereTheirSizeWasChosen) {
   fill(100, 1000);
   config.retention_bytes = 10 * kBatchBytes;
