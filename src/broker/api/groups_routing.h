@@ -37,6 +37,7 @@ inline coordinators::Caller caller_of(const Request& request) {
 template <typename T, typename Work>
 io::Future<Outcome<T>> send_to_coordinator(const Request& request, const PartitionId& partition, Work work) {
   Shard& owner = request.node().owner_of(partition);
+  request.client.sole_owner = &owner;
   return io::ask<Outcome<T>>(
       owner.loop(), [&owner, partition, work = std::move(work)](io::Promise<Outcome<T>> promise) mutable {
         coordinators::Reply<T> reply(

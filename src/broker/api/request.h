@@ -23,7 +23,7 @@ struct Client {
   // Ready once the newest Produce that was held up on the pool has sent its batches to their partitions.
   std::optional<io::Future<io::Done>> produce_turn;
   FirstBatches first_batches;
-  // The one loop that owned every partition of the last Produce or Fetch, if there was just one.
+  // The one loop that owned every partition, or the coordinator, of the last request, if there was just one.
   Shard* sole_owner = nullptr;
 };
 
