@@ -39,5 +39,6 @@ foreach(layer IN LISTS layers)
 endforeach()
 target_link_libraries(broker_test PRIVATE millrace_sim_cluster)
 
+include(interop/library/library.cmake)
 include(interop/oracle/oracle.cmake)
 include(interop/zookeeper/contract.cmake)

@@ -1,55 +1,10 @@
 #pragma once
 
-#include <cstdint>
-#include <map>
-#include <memory>
-#include <optional>
-
-#include "io/task.h"
+#include "io/signal.h"
 
 namespace millrace::controller {
 
-// Wakes the tasks of one loop that wait for something to change. They must look again at what they wait for.
-// Copies are the same signal.
-class Signal {
- public:
-  // False if the time ran out first.
-  io::Task<bool> wait(std::optional<io::Duration> timeout = std::nullopt) {
-    return wait_in(waiters_, timeout);
-  }
-  void notify();
-
- private:
-  struct Waiters {
-    std::map<uint64_t, io::Promise<bool>> promises;
-    uint64_t next = 0;
-  };
-
-  // Shares the list, so that a task may be cancelled after the signal has gone.
-  static io::Task<bool> wait_in(std::shared_ptr<Waiters> waiters, std::optional<io::Duration> timeout);
-
-  std::shared_ptr<Waiters> waiters_ = std::make_shared<Waiters>();
-};
-
-namespace detail {
-
-template <typename T>
-io::Task<> keep_and_notify(io::Future<T> future, std::optional<T>& kept, Signal& done) {
-  kept.emplace(co_await future);
-  done.notify();
-}
-
-}  // namespace detail
-
-// The future's value, or nothing if it takes longer than `timeout`. The work behind it goes on.
-template <typename T>
-io::Task<std::optional<T>> within(io::Duration timeout, io::Future<T> future) {
-  std::optional<T> value;
-  Signal done;
-  io::Scope waiting;
-  waiting.spawn(detail::keep_and_notify(std::move(future), value, done));
-  if (!value) co_await done.wait(timeout);
-  co_return value;
-}
+using io::Signal;
+using io::within;
 
 }  // namespace millrace::controller

@@ -6,33 +6,16 @@
 #include <thread>
 
 #include <pthread.h>
-#include <sys/random.h>
 
 #include "io/real/epoll_loop.h"
 #include "io/real/posix_disk.h"
+#include "io/real/system.h"
 #include "io/real/tcp_network.h"
 #include "io/real/thread_pool.h"
 #include "io/real/zookeeper_client.h"
 
 namespace millrace::io {
 namespace {
-
-class SystemClock final : public Clock {
- public:
-  Instant now() const override { return std::chrono::steady_clock::now(); }
-  int64_t wall_ms() const override {
-    return std::chrono::duration_cast<Millis>(std::chrono::system_clock::now().time_since_epoch()).count();
-  }
-};
-
-class SystemRandom final : public Random {
- public:
-  uint64_t next() override {
-    uint64_t value = 0;
-    MILLRACE_CHECK(getrandom(&value, sizeof value, 0) == sizeof value);
-    return value;
-  }
-};
 
 // Pool threads mostly wait for the disk, so there are more of them than cores.
 size_t pool_size(size_t loop_count) { return std::max<size_t>(8, 2 * loop_count); }

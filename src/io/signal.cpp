@@ -1,8 +1,8 @@
-#include "controller/member/signal.h"
+#include "io/signal.h"
 
-namespace millrace::controller {
+namespace millrace::io {
 
-io::Task<bool> Signal::wait_in(std::shared_ptr<Waiters> waiters, std::optional<io::Duration> timeout) {
+io::Task<bool> Signal::wait_in(std::shared_ptr<Waiters> waiters, std::optional<Duration> timeout) {
   struct Place {
     Waiters& waiters;
     uint64_t number;
@@ -10,8 +10,8 @@ io::Task<bool> Signal::wait_in(std::shared_ptr<Waiters> waiters, std::optional<i
     ~Place() { waiters.promises.erase(number); }
   };
   const Place place{*waiters, waiters->next++};
-  const io::Future<bool> woken = waiters->promises[place.number].future();
-  io::Timer timer;
+  const Future<bool> woken = waiters->promises[place.number].future();
+  Timer timer;
   if (timeout) {
     timer.start(*timeout, [&place] {
       if (auto waiter = place.waiters.promises.extract(place.number)) waiter.mapped().set(false);
@@ -24,4 +24,4 @@ void Signal::notify() {
   for (auto& [number, promise] : std::exchange(waiters_->promises, {})) promise.set(true);
 }
 
-}  // namespace millrace::controller
+}  // namespace millrace::io

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <algorithm>
+#include <memory>
+
+#include "client/connection.h"
+#include "client/context.h"
+#include "client/outcome.h"
+#include "protocol/api_versions.h"
+
+namespace millrace::client {
+
+// The versions in which a request, as it was filled in, means what its sender intends.
+struct Versions {
+  int16_t min = 0;
+  int16_t max = INT16_MAX;
+};
+
+// A connection whose broker has said what it serves. One loop. Its failures are Kind::unreachable.
+class Channel {
+ public:
+  static io::Task<Outcome<std::shared_ptr<Channel>>> open(const Context& context, io::Address address);
+
+  Channel(std::unique_ptr<Connection> connection, io::Address address, protocol::ApiVersionsResponse served,
+          io::Duration request_timeout);
+
+  // The highest of `wanted` that both ends know.
+  template <typename Request>
+  Outcome<int16_t> version(Versions wanted = {}) const {
+    return agree(Request::kApiKey,
+                 {std::max(wanted.min, Request::kMinVersion), std::min(wanted.max, Request::kMaxVersion)});
+  }
+
+  // Sends at once, so requests leave in the order of these calls. `held` is how long the broker may keep the
+  // request on purpose. The channel need not outlive the task.
+  template <typename Request>
+  io::Task<Outcome<Reply<typename Request::Response>>> call(const Request& request, Versions wanted = {},
+                                                            io::Duration held = {}) {
+    using Answer = Reply<typename Request::Response>;
+    const Outcome<int16_t> agreed = version<Request>(wanted);
+    if (!agreed) return refuse<Answer>(agreed.error());
+    return translate<Answer>(connection_->call(request, *agreed, request_timeout_ + held));
+  }
+
+  // The level at which the cluster has finalized a feature such as transaction.version, or 0.
+  int16_t feature_level(std::string_view name) const;
+  const io::Address& address() const { return address_; }
+  Connection& connection() { return *connection_; }
+  bool is_open() const { return connection_->is_open(); }
+
+ private:
+  Outcome<int16_t> agree(protocol::ApiKey key, Versions wanted) const;
+
+  template <typename T>
+  static io::Task<Outcome<T>> refuse(ClientError error) {
+    co_return failure(std::move(error));
+  }
+
+  template <typename T>
+  static io::Task<Outcome<T>> translate(io::Task<Result<T>> exchange) {
+    Result<T> result = co_await exchange;
+    if (!result) co_return failure(Kind::unreachable, "{}", result.error().message);
+    co_return std::move(*result);
+  }
+
+  const std::unique_ptr<Connection> connection_;
+  const io::Address address_;
+  const protocol::ApiVersionsResponse served_;
+  const io::Duration request_timeout_;
+};
+
+}  // namespace millrace::client
