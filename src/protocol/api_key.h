@@ -100,7 +100,7 @@
   X(streams_group_topology_description_update, 93, "StreamsGroupTopologyDescriptionUpdate") \
   X(unregister_controller, 94, "UnregisterController")
 
-// Millrace's own, which its brokers send each other.
+// Millrace's own. Its brokers send them to each other, except DescribeRebalances, which is for clients.
 #define MILLRACE_PRIVATE_API_KEYS(X)                    \
   X(register_member, 10000, "RegisterMember")           \
   X(member_heartbeat, 10001, "MemberHeartbeat")         \
@@ -111,6 +111,7 @@
   X(log_start, 10100, "LogStart")                       \
   X(copy_batches, 10101, "CopyBatches")                 \
   X(cleaned_offsets, 10102, "CleanedOffsets")           \
+  X(describe_rebalances, 10200, "DescribeRebalances")   \
   X(forward_request, 10006, "ForwardRequest")
 
 namespace millrace::protocol {
