@@ -10,6 +10,7 @@ include(cmake/toolchain.cmake)
 include(cmake/layers.cmake)
 
 add_subdirectory(src)
+include(cmake/package.cmake)
 add_subdirectory(tests)
 if(MILLRACE_BENCH)
   add_subdirectory(bench)
