@@ -70,7 +70,8 @@ struct GroupInfo {
   std::vector<Member> members;
 };
 
-// Any thread. Lists are sorted by name or id.
+// Any thread. Lists are sorted by name or id. A change to a topic or a config returns once every broker shows
+// it, but waits only two seconds for one that lags.
 template <typename Form>
 class BasicAdmin {
   template <typename T>
@@ -83,7 +84,8 @@ class BasicAdmin {
 
   Returns<ClusterInfo> describe_cluster();
 
-  // These two return once every partition has a leader.
+  // These two return once every partition has a leader. If a broker dies before it answers, the second try
+  // may be refused because the first worked.
   Returns<void> create_topic(const NewTopic& topic);
   Returns<void> grow_topic(const std::string& name, int32_t partitions);
   Returns<std::vector<TopicInfo>> list_topics();
@@ -91,7 +93,7 @@ class BasicAdmin {
   Returns<void> delete_topic(const std::string& name);
   // The first offset at or after `time`, or the end if there is none. Also takes kBeginning and kEnd.
   Returns<Offsets> offsets_at(const std::vector<TopicPartition>& partitions, int64_t time);
-  // Deletes the records before these offsets, and gives the new beginnings.
+  // Deletes the records before these offsets, and gives the new beginnings. Also takes kEnd.
   Returns<Offsets> delete_records(const Offsets& before);
 
   Returns<std::vector<Config>> describe_configs(Resource resource, const std::string& name);
@@ -102,8 +104,9 @@ class BasicAdmin {
   Returns<std::vector<GroupInfo>> list_groups();
   Returns<GroupInfo> describe_group(const std::string& name);
   Returns<void> delete_group(const std::string& name);
+  // None for a group that does not exist.
   Returns<Offsets> group_offsets(const std::string& name);
-  // The group must have no members.
+  // The group must have no members. It is made if it does not exist.
   Returns<void> set_group_offsets(const std::string& name, const Offsets& offsets);
   Returns<void> delete_group_offsets(const std::string& name, const std::vector<TopicPartition>& partitions);
 
