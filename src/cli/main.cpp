@@ -3,9 +3,15 @@
 #include <CLI/CLI.hpp>
 
 #include "base/log.h"
+#include "cli/cluster.h"
+#include "cli/completion.h"
+#include "cli/group.h"
+#include "cli/kit/command.h"
 #include "cli/log_tool.h"
 #include "cli/metadata.h"
 #include "cli/serve.h"
+#include "cli/topic.h"
+#include "client/settings.h"
 #include "config/reference_page.h"
 
 namespace {
@@ -66,6 +72,25 @@ CLI::App* add_log_commands(CLI::App& app, millrace::cli::LogToolOptions& options
   return logs;
 }
 
+// The commands that talk to brokers, in the order in which help lists them.
+void add_client_commands(millrace::cli::kit::Command& root) {
+  using namespace millrace::cli;
+  add_topic_commands(root);
+  add_group_commands(root);
+  add_cluster_commands(root);
+  add_completion_commands(root);
+}
+
+std::string client_settings_page() {
+  return "# Client settings\n\n"
+         "<!-- Made from src/client/settings_table.cpp: millrace settings --client > docs/client-settings.md "
+         "-->\n\n"
+         "The [library](library.md) and the [command line](cli.md) take these, by Kafka's names. Any other "
+         "name is\n"
+         "an error. The command line has shorter timeouts.\n\n" +
+         millrace::client::settings_page();
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -83,24 +108,33 @@ int main(int argc, char** argv) {
                    "A setting that wins over the file and KAFKA_* variables")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
-  const CLI::App* settings = app.add_subcommand("settings", "List every setting, as Markdown");
+  const std::vector<std::string> words(argv + std::min(argc, 1), argv + argc);
+  const std::string first_word = words.empty() ? "" : words.front();
+  cli::kit::Command root(app);
+  // A broker's start does not pay for them.
+  if (first_word != "serve") add_client_commands(root);
+  CLI::App* settings = app.add_subcommand("settings", "List every setting, as Markdown");
+  const CLI::Option* of_clients = settings->add_flag("--client", "Those of clients, not of a broker");
   cli::MetadataOptions metadata_options;
   const CLI::App* metadata = add_metadata_commands(app, metadata_options);
   cli::LogToolOptions log_options;
   const CLI::App* logs = add_log_commands(app, log_options);
 
-  constexpr int kUsageError = 2;
+  if (first_word == cli::kCompleteCommand) return cli::complete(app, std::span(words).subspan(1));
+
+  using cli::kit::kUsageError;
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& asked) {
     return app.exit(asked);
   } catch (const CLI::ParseError& error) {
-    fmt::print(stderr, "millrace: {}; see millrace --help\n", log::printable(error.what()));
+    fmt::print(stderr, "millrace: {}; see {} --help\n", log::printable(error.what()), root.chosen().path());
     return kUsageError;
   }
 
+  if (const std::optional<int> status = root.run_chosen()) return *status;
   if (settings->parsed()) {
-    fmt::print("{}", config::reference_page());
+    fmt::print("{}", of_clients->count() > 0 ? client_settings_page() : config::reference_page());
   } else if (logs->parsed()) {
     return static_cast<int>(cli::run_log_tool(log_options));
   } else if (metadata->parsed()) {
