@@ -114,7 +114,8 @@ int main(int argc, char** argv) {
   // A broker's start does not pay for them.
   if (first_word != "serve") add_client_commands(root);
   CLI::App* settings = app.add_subcommand("settings", "List every setting, as Markdown");
-  const CLI::Option* of_clients = settings->add_flag("--client", "Those of clients, not of a broker");
+  bool of_clients = false;
+  settings->add_flag("--client", of_clients, "Those of clients, not of a broker");
   cli::MetadataOptions metadata_options;
   const CLI::App* metadata = add_metadata_commands(app, metadata_options);
   cli::LogToolOptions log_options;
@@ -134,7 +135,7 @@ int main(int argc, char** argv) {
 
   if (const std::optional<int> status = root.run_chosen()) return *status;
   if (settings->parsed()) {
-    fmt::print("{}", of_clients->count() > 0 ? client_settings_page() : config::reference_page());
+    fmt::print("{}", of_clients ? client_settings_page() : config::reference_page());
   } else if (logs->parsed()) {
     return static_cast<int>(cli::run_log_tool(log_options));
   } else if (metadata->parsed()) {
