@@ -45,6 +45,19 @@ T or_throw(Outcome<T> outcome) {
   if constexpr (!std::is_void_v<T>) return std::move(*outcome);
 }
 
+// Where the program's own code runs during one call. What that code throws goes in `thrown`, and the call
+// throws it in place of its outcome.
+class Program final : public io::Executor {
+ public:
+  explicit Program(std::shared_ptr<io::Executor> executor) : executor_(std::move(executor)) {}
+  void post(io::Callback work) override { executor_->post(std::move(work)); }
+
+  std::exception_ptr thrown;
+
+ private:
+  std::shared_ptr<io::Executor> executor_;
+};
+
 // The loop's end of a call. If it is dropped, the call fails with Kind::closed.
 template <typename T>
 class Answer {
@@ -58,15 +71,17 @@ class Answer {
     if (slot_) give(failure(Kind::closed, "the client was closed"));
   }
 
-  io::Executor& program() const { return *program_; }
+  Program& program() { return program_; }
 
   void give(Outcome<T> outcome) {
-    if (!outcome) {
+    if (program_.thrown) {
+      slot_->error = std::exchange(program_.thrown, nullptr);
+    } else if (!outcome) {
       slot_->error = std::make_exception_ptr(outcome.error());
     } else if constexpr (!std::is_void_v<T>) {
       slot_->value = std::move(*outcome);
     }
-    program_->post([slot = std::move(slot_)] {
+    program_.post([slot = std::move(slot_)] {
       std::unique_lock lock(slot->mutex);
       slot->done = true;
       const std::coroutine_handle<> waiter = std::exchange(slot->waiter, {});
@@ -76,7 +91,7 @@ class Answer {
   }
 
  private:
-  std::shared_ptr<io::Executor> program_;
+  Program program_;
   std::shared_ptr<Slot> slot_;
 };
 
