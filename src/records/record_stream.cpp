@@ -21,9 +21,9 @@ RecordLayout RecordStream::read_fields(size_t size, std::vector<Extent>* headers
   layout.offset_delta = static_cast<int32_t>(read_varint(32));
   layout.key = skip_field(start, end);
   layout.value = skip_field(start, end);
-  const int64_t header_count = read_varint(32);
-  if (header_count < 0) reject("its header count is negative");
-  for (int64_t index = 0; index < header_count && !failed(); ++index) {
+  layout.header_count = static_cast<int32_t>(read_varint(32));
+  if (layout.header_count < 0) reject("its header count is negative");
+  for (int32_t index = 0; index < layout.header_count && !failed(); ++index) {
     const Extent key = skip_field(start, end);
     if (key.size < 0) reject("a header has a null key");
     const Extent value = skip_field(start, end);

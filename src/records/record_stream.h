@@ -24,6 +24,7 @@ struct RecordLayout {
   int32_t offset_delta = 0;
   Extent key;
   Extent value;
+  int32_t header_count = 0;
 };
 
 // The careful parser: checks every byte, names what is wrong, and follows a record across the pieces

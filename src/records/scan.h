@@ -42,16 +42,24 @@ inline constexpr uint64_t kNull = zigzag(-1);
   return raw < 0x10000000 ? raw : kLongVarint;
 }
 
+struct IgnoreFields {
+  void operator()(Extent /*field*/) const {}
+};
+
 // Passes a key or a value. A negative size other than null turns into one too large for any record.
-[[gnu::always_inline]] inline bool skip_field(uint64_t raw_size, size_t& at, size_t end) {
+template <typename OnField>
+[[gnu::always_inline]] inline bool skip_field(uint64_t raw_size, size_t& at, size_t end, OnField& on_field) {
+  on_field(Extent{at, static_cast<int32_t>(unzigzag(raw_size))});
   if (raw_size != kNull) at += std::rotr(raw_size, 1);
   return at <= end;
 }
 
 // On success moves `position` past the record. kMargin bytes must be readable at `position`, and
-// `limit` is the last place where that holds.
+// `limit` is the last place where that holds. `on_field` is told where in `bytes` the key, the value and
+// each header's key and value lie, which is true only on success.
+template <typename OnField = IgnoreFields>
 [[gnu::always_inline]] inline bool skim(const uint8_t* bytes, size_t& position, size_t limit,
-                                        RecordOutline& record) {
+                                        RecordOutline& record, OnField on_field = {}) {
   size_t at = position;
   const size_t size = std::rotr(raw_varint(bytes, at), 1);
   const size_t end = at + size;
@@ -61,11 +69,12 @@ inline constexpr uint64_t kNull = zigzag(-1);
   const uint64_t offset_delta = raw_varint(bytes, at);
   if (timestamp_delta == kLongVarint || offset_delta == kLongVarint) return false;
   const uint64_t key_size = raw_varint(bytes, at);
-  if (!skip_field(key_size, at, end) || !skip_field(raw_varint(bytes, at), at, end)) return false;
+  if (!skip_field(key_size, at, end, on_field) || !skip_field(raw_varint(bytes, at), at, end, on_field))
+    return false;
   for (uint64_t headers = std::rotr(raw_varint(bytes, at), 1); headers > 0; --headers) {
     const uint64_t name_size = raw_varint(bytes, at);
-    if (name_size == kNull || !skip_field(name_size, at, end) ||
-        !skip_field(raw_varint(bytes, at), at, end)) {
+    if (name_size == kNull || !skip_field(name_size, at, end, on_field) ||
+        !skip_field(raw_varint(bytes, at), at, end, on_field)) {
       return false;
     }
   }
