@@ -16,7 +16,7 @@ KAFKA_MESSAGES = {"headers", "consumer_offsets", "consumer_group_records", "cons
 SCHEMAS = sorted(
     KAFKA_MESSAGES
     | {path.stem for path in ROOT.glob("src/protocol/schema/*.schema") if API.search(path.read_text())}
-    - {"membership", "log_start", "upkeep"}  # Millrace's own APIs.
+    - {"membership", "log_start", "rebalances", "upkeep"}  # Millrace's own APIs.
 )
 
 # Kafka's classes call a key's stored version its record type, and keep a class for each.

@@ -63,6 +63,17 @@ io::Task<protocol::DescribeGroupsResponse> handle_describe(Request& request,
   co_return response;
 }
 
+io::Task<protocol::DescribeRebalancesResponse> handle_rebalances(
+    Request& request, protocol::DescribeRebalancesRequest message) {
+  auto described = co_await ask_coordinator(request, partition_of_group(request, message.group_id),
+                                            [id = message.group_id](GroupCoordinator& groups, Step& step) {
+                                              return groups.describe_rebalances(step, id);
+                                            });
+  if (!described)
+    co_return protocol::DescribeRebalancesResponse{.error_code = error_code_of(described.error())};
+  co_return std::move(*described);
+}
+
 io::Task<protocol::DeleteGroupsResponse> handle_delete(Request& request,
                                                        protocol::DeleteGroupsRequest message) {
   drop_repeats(message.groups_names);
@@ -87,6 +98,7 @@ io::Task<protocol::DeleteGroupsResponse> handle_delete(Request& request,
 std::vector<Api> group_admin_apis() {
   return {serve<protocol::ListGroupsRequest, handle_list>(),
           serve<protocol::DescribeGroupsRequest, handle_describe>(),
+          serve<protocol::DescribeRebalancesRequest, handle_rebalances>(),
           serve<protocol::DeleteGroupsRequest, handle_delete>()};
 }
 

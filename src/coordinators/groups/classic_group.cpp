@@ -111,7 +111,9 @@ std::vector<ErrorCode> ClassicGroup::leave(Step& step, const std::vector<Leaver>
       errors.back() = member.error();
       continue;
     }
-    if (!cause) cause = member_event((*member)->id, named != nullptr ? "was removed" : "left", leaver.reason);
+    if (!cause)
+      cause = member_event((*member)->id, RebalanceKind::left, named != nullptr ? "was removed" : "left",
+                           leaver.reason);
     remove(step, **member, ErrorCode::unknown_member_id);
   }
   if (!cause) {
@@ -139,7 +141,8 @@ void ClassicGroup::on_timeout(Step& step, const GroupTimeout& timeout) {
     case GroupTimeout::Kind::session: {
       Member& member = *roster_.find(timeout.member);
       RebalanceCause cause =
-          member_event(member.id, fmt::format("sent no heartbeat for {} ms", member.session_timeout.count()));
+          member_event(member.id, RebalanceKind::silent,
+                       fmt::format("sent no heartbeat for {} ms", member.session_timeout.count()));
       remove(step, member, ErrorCode::unknown_member_id);
       return rebalance(step, std::move(cause));
     }

@@ -42,6 +42,8 @@ class ClassicGroup final : public Membership {
             JoinReply reply) override;
   // classic_sync.cpp
   void sync(Step& step, const protocol::SyncGroupRequest& request, SyncReply reply) override;
+  // classic_rebalance.cpp
+  std::vector<std::string> awaited() const override;
 
   std::string_view type() const override { return "classic"; }
   std::string_view protocol_type() const override { return protocol_type_; }
@@ -76,7 +78,7 @@ class ClassicGroup final : public Membership {
   void join_again(Step& step, Join& join, Member& member);
   void join_in_place_of(Step& step, Join& join, Member& old, const std::string& member_id);
   void update(Member& member, Join& join);
-  void hold_join(Step& step, Member& member, Join& join, std::string_view event);
+  void hold_join(Step& step, Member& member, Join& join, RebalanceKind kind, std::string_view event);
 
   // classic_rebalance.cpp
   void rebalance(Step& step, RebalanceCause cause);

@@ -98,7 +98,7 @@ void ClassicGroup::join_as_new(Step& step, Join& join, const std::string& member
   gathered_more_ = true;
   Member& member = roster_.add(context_.deadlines, id_, member_id, join.request.group_instance_id);
   update(member, join);
-  hold_join(step, member, join, "joined");
+  hold_join(step, member, join, RebalanceKind::joined, "joined");
 }
 
 void ClassicGroup::join_again(Step& step, Join& join, Member& member) {
@@ -111,7 +111,8 @@ void ClassicGroup::join_again(Step& step, Join& join, Member& member) {
   }
   if (!member.join.open()) history_.waited_for(step, member.id);
   update(member, join);
-  hold_join(step, member, join, changed ? "changed its subscription" : "asked for a new assignment");
+  hold_join(step, member, join, RebalanceKind::asked,
+            changed ? "changed its subscription" : "asked for a new assignment");
 }
 
 // A static member has restarted. It takes over its old assignment, and the old process is fenced.
@@ -128,7 +129,7 @@ void ClassicGroup::join_in_place_of(Step& step, Join& join, Member& old, const s
   update(member, join);
   // While completing, the leader is assigning to the old id.
   if (state_ != State::stable || roster_.elect_protocol(member) != protocol_ || !store_generation(step)) {
-    return hold_join(step, member, join, "restarted");
+    return hold_join(step, member, join, RebalanceKind::joined, "restarted");
   }
 
   // A leader must not assign anew. One too old to be told so is left to think that it is a follower.
@@ -152,7 +153,8 @@ void ClassicGroup::update(Member& member, Join& join) {
   roster_.set_offers(member, std::move(join.offers));
 }
 
-void ClassicGroup::hold_join(Step& step, Member& member, Join& join, std::string_view event) {
+void ClassicGroup::hold_join(Step& step, Member& member, Join& join, RebalanceKind kind,
+                             std::string_view event) {
   if (member.join.open()) {
     step.answer(member.join, join_failure(ErrorCode::rebalance_in_progress, member.id));
   } else {
@@ -160,7 +162,7 @@ void ClassicGroup::hold_join(Step& step, Member& member, Join& join, std::string
   }
   member.join = std::move(join.reply);
   renew_session(step, member);
-  rebalance(step, member_event(member.id, event, join.request.reason));
+  rebalance(step, member_event(member.id, kind, event, join.request.reason));
 }
 
 }  // namespace millrace::coordinators

@@ -38,7 +38,7 @@ void ClassicGroup::on_phase_timeout(Step& step) {
   if (state_ == State::preparing) return finish_joining(step);
   if (unsynced_.empty()) return;
 
-  RebalanceCause cause = member_event(*unsynced_.begin(), "sent no SyncGroup in time");
+  RebalanceCause cause = member_event(*unsynced_.begin(), RebalanceKind::slow, "sent no SyncGroup in time");
   while (!unsynced_.empty()) remove(step, *roster_.find(*unsynced_.begin()), ErrorCode::unknown_member_id);
   rebalance(step, std::move(cause));
 }
@@ -69,6 +69,17 @@ void ClassicGroup::finish_joining(Step& step) {
   protocol_.reset();
   leader_.clear();
   store_generation(step);
+}
+
+std::vector<std::string> ClassicGroup::awaited() const {
+  if (state_ == State::completing) return {leader_};
+  std::vector<std::string> late;
+  if (state_ != State::preparing) return late;
+  for (const auto& [id, member] : roster_) {
+    if (!member.join.open()) late.push_back(id);
+  }
+  for (const auto& [id, deadline] : invited_) late.push_back(id);
+  return late;
 }
 
 // The leader stays if it has joined; otherwise the oldest member that has takes over.

@@ -13,6 +13,7 @@
 #include "protocol/consumer_group_describe.h"
 #include "protocol/consumer_group_heartbeat.h"
 #include "protocol/describe_groups.h"
+#include "protocol/describe_rebalances.h"
 #include "protocol/list_groups.h"
 
 namespace millrace::coordinators {
@@ -76,6 +77,8 @@ class GroupCoordinator final : public StateMachine {
   protocol::ErrorCode erase(Step& step, const std::string& group_id);
   // Oldest first.
   std::vector<Rebalance> rebalances(const std::string& group_id) const;
+  protocol::DescribeRebalancesResponse describe_rebalances(const Step& step,
+                                                           const std::string& group_id) const;
 
   const StoredGroups& stored() const { return context_.stored; }
 

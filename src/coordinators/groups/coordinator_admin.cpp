@@ -11,6 +11,7 @@ namespace {
 
 constexpr int16_t kFirstDescribeWithNotFound = 6;
 constexpr size_t kMaxQuotedId = 255;
+constexpr size_t kMaxAwaited = 100;
 
 std::string lower_case(std::string_view text) {
   std::string lowered(text);
@@ -24,6 +25,16 @@ std::string why_not_described(const std::string& group_id, const Membership* gro
   const std::string id = group_id.substr(0, kMaxQuotedId);
   return group != nullptr ? fmt::format("Group {} uses the {} protocol.", id, group->type())
                           : fmt::format("Group {} not found.", id);
+}
+
+protocol::DescribeRebalancesResponse::Rebalance described(const Step& step, const Rebalance& rebalance) {
+  return {.kind = std::to_underlying(rebalance.cause.kind),
+          .member_id = rebalance.cause.member,
+          .event = rebalance.cause.event,
+          .age_ms = std::max<int64_t>(step.wall_ms - rebalance.started_ms, 0),
+          .took_ms = rebalance.took.count(),
+          .held_by = rebalance.held_by,
+          .held_for_ms = rebalance.held_for.count()};
 }
 
 }  // namespace
@@ -92,6 +103,19 @@ ErrorCode GroupCoordinator::erase(Step& step, const std::string& group_id) {
 std::vector<Rebalance> GroupCoordinator::rebalances(const std::string& group_id) const {
   const auto found = groups_.find(group_id);
   return found != groups_.end() ? found->second.history.finished() : std::vector<Rebalance>();
+}
+
+protocol::DescribeRebalancesResponse GroupCoordinator::describe_rebalances(
+    const Step& step, const std::string& group_id) const {
+  const auto found = groups_.find(group_id);
+  if (found == groups_.end()) return {.error_code = ErrorCode::group_id_not_found};
+  const auto& [history, members] = found->second;
+  protocol::DescribeRebalancesResponse response{.awaited = members->awaited()};
+  if (response.awaited.size() > kMaxAwaited) response.awaited.resize(kMaxAwaited);
+  for (const Rebalance& rebalance : history.finished())
+    response.finished.push_back(described(step, rebalance));
+  if (const auto running = history.running(step)) response.running = described(step, *running);
+  return response;
 }
 
 }  // namespace millrace::coordinators

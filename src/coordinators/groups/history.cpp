@@ -20,9 +20,9 @@ void blame_if_slowest(Rebalance& rebalance, const std::string& member, io::Milli
 
 }  // namespace
 
-RebalanceCause member_event(const std::string& member, std::string_view event,
+RebalanceCause member_event(const std::string& member, RebalanceKind kind, std::string_view event,
                             const std::optional<std::string>& reason) {
-  RebalanceCause cause{member.substr(0, kMaxQuoted), std::string(event)};
+  RebalanceCause cause{member.substr(0, kMaxQuoted), std::string(event), kind};
   if (reason && !reason->empty())
     cause.event += fmt::format(" (its reason: {})", reason->substr(0, kMaxQuoted));
   return cause;
@@ -55,6 +55,12 @@ void RebalanceHistory::finish(Step& step, const std::string& group, std::string_
   if (!done.held_by.empty())
     note += fmt::format(", and waited {} ms for member {}", done.held_for.count(), done.held_by);
   step.notes.push_back(std::move(note));
+}
+
+std::optional<Rebalance> RebalanceHistory::running(const Step& step) const {
+  std::optional<Rebalance> so_far = running_;
+  if (so_far) so_far->took = time_since(step, changed_at_);
+  return so_far;
 }
 
 void RebalanceHistory::on_assigned(Step& step, const std::string& group, const std::string& leader) {

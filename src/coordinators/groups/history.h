@@ -7,16 +7,20 @@
 #include <vector>
 
 #include "coordinators/state_machine.h"
+#include "protocol/rebalance_kind.h"
 
 namespace millrace::coordinators {
+
+using protocol::RebalanceKind;
 
 struct RebalanceCause {
   std::string member;  // Empty if it was no member's doing.
   std::string event;
+  RebalanceKind kind = RebalanceKind::other;
 };
 
 // `event`, with the reason that the client gave, if any.
-RebalanceCause member_event(const std::string& member, std::string_view event,
+RebalanceCause member_event(const std::string& member, RebalanceKind kind, std::string_view event,
                             const std::optional<std::string>& reason = std::nullopt);
 
 struct Rebalance {
@@ -45,6 +49,8 @@ class RebalanceHistory {
 
   // Oldest first.
   const std::vector<Rebalance>& finished() const { return finished_; }
+  // With the time that it has taken so far.
+  std::optional<Rebalance> running(const Step& step) const;
 
  private:
   std::optional<Rebalance> running_;

@@ -48,6 +48,9 @@ class Membership {
   // Nothing while no offset may expire.
   virtual std::optional<ExpiryRule> expiry_rule() const = 0;
 
+  // The members that a rebalance is waiting for.
+  virtual std::vector<std::string> awaited() const = 0;
+
   virtual std::string_view type() const = 0;
   virtual std::string_view protocol_type() const = 0;
   virtual std::string_view state_name() const = 0;

@@ -131,7 +131,8 @@ std::vector<ErrorCode> ConsumerGroup::leave(Step& step, const std::vector<Leaver
     errors.push_back(member ? ErrorCode::none : member.error());
     if (!member) continue;
     remove(step, **member,
-           member_event((*member)->id, named != nullptr ? "was removed" : "left", leaver.reason));
+           member_event((*member)->id, RebalanceKind::left, named != nullptr ? "was removed" : "left",
+                        leaver.reason));
   }
   return errors;
 }

@@ -39,7 +39,8 @@ void ConsumerGroup::restore(Step& step, StoredConsumerGroup stored) {
 
 void ConsumerGroup::create(Step& step, StoredConsumerGroup stored, Write last, const std::string& joiner) {
   const bool converts = !stored.members.empty();
-  if (converts) history_.begin(step, member_event(joiner, "brought the consumer protocol"));
+  if (converts)
+    history_.begin(step, member_event(joiner, RebalanceKind::joined, "brought the consumer protocol"));
   restore(step, std::move(stored));
   for (const auto& [member_id, member] : members_) {
     write_together(
@@ -112,7 +113,7 @@ ConsumerGroup::Consumer* ConsumerGroup::enrol(Step& step, Application applicatio
     fall_behind(step, *member);
     // As in Kafka, one that wants nothing disturbs nobody.
     if (member->subscription->first != Subscription())
-      write.push_back(raise_epoch(step, member_event(member_id, "joined")));
+      write.push_back(raise_epoch(step, member_event(member_id, RebalanceKind::joined, "joined")));
   } else {
     const bool votes_anew = member->profile.assignor != profile.assignor;
     if (member->id != member_id) member = &replace(step, *member, member_id, write);
@@ -124,7 +125,7 @@ ConsumerGroup::Consumer* ConsumerGroup::enrol(Step& step, Application applicatio
     }
     if (subscription || votes_anew) {
       const auto* event = subscription ? "changed its subscription" : "asked for another assignor";
-      write.insert(write.begin(), raise_epoch(step, member_event(member_id, event)));
+      write.insert(write.begin(), raise_epoch(step, member_event(member_id, RebalanceKind::asked, event)));
     }
   }
   write.push_back(std::move(record));
@@ -214,12 +215,14 @@ void ConsumerGroup::on_timeout(Step& step, const GroupTimeout& timeout) {
   Consumer& member = *find(timeout.member);
   std::string event = member.progress.epoch == kAwayEpoch ? "left, and did not return within its session"
                                                           : "sent no heartbeat within its session";
+  RebalanceKind kind = member.progress.epoch == kAwayEpoch ? RebalanceKind::left : RebalanceKind::silent;
   if (timeout.kind != GroupTimeout::Kind::session) {
+    kind = RebalanceKind::slow;
     event =
         fmt::format("did not {} within {} ms", member.profile.classic ? "rejoin" : "give up its partitions",
                     member.profile.rebalance_timeout_ms);
   }
-  remove(step, member, member_event(member.id, event));
+  remove(step, member, member_event(member.id, kind, event));
 }
 
 }  // namespace millrace::coordinators

@@ -72,6 +72,7 @@ class ConsumerGroup final : public Membership {
   std::optional<ReadsTopic> topics_read() const override;
   std::optional<ExpiryRule> expiry_rule() const override { return ExpiryRule{*topics_read()}; }
   void describe(protocol::ConsumerGroupDescribeResponse::Group& description) const;
+  std::vector<std::string> awaited() const override;
   std::string_view state_name() const override;
   std::string_view type() const override { return "consumer"; }
   std::string_view protocol_type() const override { return "consumer"; }

@@ -183,7 +183,7 @@ BeatResponse ConsumerGroup::take_leave(Step& step, const Beat& request) {
   if (!found) return not_identified(found.error()).response();
   Consumer& member = **found;
   if (request.member_epoch == kLeaveEpoch) {
-    remove(step, member, member_event(member.id, "left"));
+    remove(step, member, member_event(member.id, RebalanceKind::left, "left"));
   } else {
     // Its partitions wait for it until its session ends. Its successor starts from epoch 0.
     Progress away{kAwayEpoch, kAwayEpoch, member.progress.assigned};

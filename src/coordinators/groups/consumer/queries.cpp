@@ -68,6 +68,15 @@ std::optional<ReadsTopic> ConsumerGroup::topics_read() const {
   return [this](const std::string& topic) { return subscriptions_.includes(topic); };
 }
 
+// One that only waits for a partition to come free holds nobody up.
+std::vector<std::string> ConsumerGroup::awaited() const {
+  std::vector<std::string> late;
+  for (const auto& [member_id, member] : members_) {
+    if (member.behind_since || !member.progress.revoking.empty()) late.push_back(member_id);
+  }
+  return late;
+}
+
 std::string_view ConsumerGroup::state_name() const {
   if (members_.empty()) return "Empty";
   if (assignment_epoch_ != epoch_) return "Assigning";
