@@ -19,7 +19,8 @@ millrace_layer(controller USES metadata config client)
 millrace_layer(replication USES storage client metadata config)
 millrace_layer(coordinators USES replication LIBRARIES re2)
 millrace_layer(broker USES coordinators controller)
-millrace_layer(cli USES broker)
+millrace_layer(explain USES client)
+millrace_layer(cli USES explain broker)
 
 # Adds the generated codecs, and the target `generated` that makes them.
 include(protocol/generate.cmake)

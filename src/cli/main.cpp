@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "cli/cluster.h"
 #include "cli/completion.h"
+#include "cli/explain.h"
 #include "cli/group.h"
 #include "cli/kit/command.h"
 #include "cli/log_tool.h"
@@ -78,6 +79,7 @@ void add_client_commands(millrace::cli::kit::Command& root) {
   add_topic_commands(root);
   add_group_commands(root);
   add_cluster_commands(root);
+  add_explain_commands(root);
   add_completion_commands(root);
 }
 
