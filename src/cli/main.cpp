@@ -5,11 +5,14 @@
 #include "base/log.h"
 #include "cli/cluster.h"
 #include "cli/completion.h"
+#include "cli/consume.h"
 #include "cli/explain.h"
 #include "cli/group.h"
 #include "cli/kit/command.h"
 #include "cli/log_tool.h"
 #include "cli/metadata.h"
+#include "cli/perf.h"
+#include "cli/produce.h"
 #include "cli/serve.h"
 #include "cli/topic.h"
 #include "client/settings.h"
@@ -77,9 +80,12 @@ CLI::App* add_log_commands(CLI::App& app, millrace::cli::LogToolOptions& options
 void add_client_commands(millrace::cli::kit::Command& root) {
   using namespace millrace::cli;
   add_topic_commands(root);
+  add_produce_commands(root);
+  add_consume_commands(root);
   add_group_commands(root);
   add_cluster_commands(root);
   add_explain_commands(root);
+  add_perf_commands(root);
   add_completion_commands(root);
 }
 
