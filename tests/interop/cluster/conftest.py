@@ -12,6 +12,7 @@ from support.cluster_client import ClusterClient
 # Leaders stay where a test puts them, and there are fewer partitions to move in each failover.
 SETTINGS = {
     "auto.leader.rebalance.enable": False,
+    "group.consumer.min.heartbeat.interval.ms": 100,
     "offsets.topic.num.partitions": 6,
     "replica.selector.class": "org.apache.kafka.common.replica.RackAwareReplicaSelector",
 }
