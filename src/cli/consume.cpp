@@ -147,6 +147,7 @@ int consume(const ConsumeOptions& options) {
     throw kit::UsageError("--since must be before --until");
   }
   if (options.group == "") throw kit::UsageError("--group: it is empty");
+  or_usage_error(io::require_open(stdout, "standard output"));
   RecordWriter writer(chosen_format(options));
   const bool at_beginning = starts_at_beginning(options);
   TopicReader reader(chosen_settings(options, at_beginning), options.topic, chosen_partitions(options));

@@ -122,15 +122,17 @@ double millis_at(double share, const PerfFigures& figures) {
   return std::chrono::duration<double, std::milli>(figures.latencies.percentile(share)).count();
 }
 
+// Whole numbers, since the JSON writer gives every fraction an exponent.
 kit::Json json_of(const PerfFigures& figures) {
   kit::JsonObject latencies;
-  for (const auto& [name, share] : kPercentiles) latencies[name] = millis_at(share, figures);
+  for (const auto& [name, share] : kPercentiles)
+    latencies[name] = std::llround(1000 * millis_at(share, figures));
   return kit::JsonObject{{"records", figures.records},
                          {"bytes", figures.bytes},
-                         {"seconds", figures.elapsed.count()},
+                         {"elapsed_us", std::llround(1e6 * figures.elapsed.count())},
                          {"records_per_second", std::llround(per_second(figures.records, figures))},
                          {"bytes_per_second", std::llround(per_second(figures.bytes, figures))},
-                         {"latency_ms", figures.latencies.count() > 0 ? kit::Json(latencies) : kit::Json()}};
+                         {"latency_us", figures.latencies.count() > 0 ? kit::Json(latencies) : kit::Json()}};
 }
 
 std::vector<std::string> row_of(std::string side, const PerfFigures& figures) {

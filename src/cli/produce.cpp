@@ -153,7 +153,10 @@ class Upload {
       }
       MILLRACE_TRY(line);
       if (!*line) break;
-      if (options_.records.json && config::trim(**line).empty()) continue;
+      if (parser_.is_blank(**line)) {
+        ++blank_lines_;
+        continue;
+      }
       MILLRACE_TRY_VALUE(record, parser_.parse(**line));
       MILLRACE_TRY(send(producer, *record));
     }
@@ -193,17 +196,17 @@ class Upload {
   void report() const {
     const bool aborted = transactional_ && !commit_asked_;
     const int64_t unconfirmed = aborted ? 0 : sent_ - stored();
+    const int64_t empty_lines = lines_.empty_lines() + blank_lines_;
     std::string text = outcome_text();
     if (aborted && sent_ > 0) text += ", as the transaction was aborted";
     if (unconfirmed > 0 && ledger_.troubled()) text += fmt::format(", {} not confirmed", unconfirmed);
-    if (lines_.empty_lines() > 0)
-      text += fmt::format(", {} skipped", kit::counted(lines_.empty_lines(), "empty line"));
+    if (empty_lines > 0) text += fmt::format(", {} skipped", kit::counted(empty_lines, "empty line"));
     if (options_.client.json) {
       kit::print_json(
           kit::JsonObject{{"topic", topic()},
                           {"stored", stored()},
                           {"unconfirmed", unconfirmed},
-                          {"empty_lines", lines_.empty_lines()},
+                          {"empty_lines", empty_lines},
                           {"error", ledger_.troubled() ? kit::Json(ledger_.cause()) : kit::Json()},
                           {"line", kit::or_null(ledger_.line())}});
     }
@@ -223,6 +226,7 @@ class Upload {
   Ledger ledger_;
   int32_t partitions_ = 0;  // 0 if the topic is left to be created.
   int64_t sent_ = 0;
+  int64_t blank_lines_ = 0;
   bool interrupted_ = false;
   bool commit_asked_ = false;
   bool committed_ = false;
@@ -295,6 +299,7 @@ void add_produce_commands(kit::Command& root) {
   echo '{"key": "a", "value": {"n": 1}, "headers": {"by": "me"}}' | millrace produce orders --json)");
   command.runs([&options] {
     complete(options);
+    or_usage_error(io::require_open(stdin, "standard input"));
     // The topic is known to be there, so a send waits only for room, which a failover can hold up.
     const Settings defaults{{"allow.auto.create.topics", "false"}, {"max.block.ms", "30000"}};
     return Upload(options, options.client.settings(defaults)).run();

@@ -12,7 +12,7 @@ namespace millrace::cli {
 template <typename T>
 T or_usage_error(Result<T> parsed) {
   if (!parsed) throw kit::UsageError(parsed.error().message);
-  return std::move(*parsed);
+  if constexpr (!std::is_void_v<T>) return std::move(*parsed);
 }
 
 kit::Argument add_key_type(kit::Command& command, const KeyType*& target, const std::string& help);

@@ -4,6 +4,11 @@
 
 namespace millrace::cli {
 
+bool LineParser::is_blank(std::string_view line) const {
+  if (!rules_.json && !rules_.key_separator) return false;
+  return config::trim(line).empty() && (rules_.json || !line.contains(*rules_.key_separator));
+}
+
 Result<const Record*> LineParser::parse(std::string_view line) {
   record_.key = rules_.key;
   record_.headers.clear();

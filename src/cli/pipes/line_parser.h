@@ -25,6 +25,8 @@ class LineParser {
   explicit LineParser(Rules rules) : rules_(std::move(rules)) {}
   LineParser(const LineParser&) = delete;
 
+  // Spaces alone are a value, but not where a line must have a key or be JSON.
+  bool is_blank(std::string_view line) const;
   // The record lasts as long as the line, and until the next call.
   Result<const Record*> parse(std::string_view line);
 

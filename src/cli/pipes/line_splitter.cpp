@@ -39,6 +39,10 @@ Result<std::optional<std::string_view>> LineSplitter::next() {
       if (line->starts_with(kUtf8Mark)) line->remove_prefix(kUtf8Mark.size());
     }
     if (!rules_.exact && rules_.delimiter == "\n" && line->ends_with('\r')) line->remove_suffix(1);
+    if (!rules_.exact && rules_.delimiter == "\n" && number_ == 1 && line->contains('\r') &&
+        !held_.contains('\n')) {
+      return fail(Errc::malformed, R"(it has carriage returns but no newline: give -D '\r', or --exact)");
+    }
     if (line->size() > rules_.longest) {
       return fail(Errc::batch_too_large, "it is longer than {} bytes", rules_.longest);
     }

@@ -107,7 +107,7 @@ RecordList TopicReader::next() {
   if (in_group_ && Clock::now() >= next_commit_) commit_or_warn();
   if (Clock::now() >= next_watch_) watch_brokers();
   given_.clear();
-  polled_ = consumer_.poll(kPollWait);
+  poll();
   bool near_end = polled_.empty();
   std::vector<TopicPartition> ended;
   for (const ConsumedRecord& record : polled_) {
@@ -123,6 +123,21 @@ RecordList TopicReader::next() {
   if (!ended.empty()) consumer_.pause(ended);
   if (ends_ && near_end) finished_ = at_ends();
   return given_;
+}
+
+void TopicReader::poll() {
+  polled_ = {};
+  try {
+    polled_ = consumer_.poll(kPollWait);
+  } catch (const ClientError& error) {
+    if (!may_pass(error) || ends_) throw;
+    lose_touch(error);
+  }
+}
+
+void TopicReader::lose_touch(const ClientError& cause) {
+  if (!ends_ && !out_of_touch_) kit::complain(fmt::format("{}; still trying", cause.what()));
+  out_of_touch_ = true;
 }
 
 // Goes by positions, since the last offsets of a partition may hold only markers, or aborted or compacted
@@ -168,8 +183,8 @@ void TopicReader::commit_or_warn() {
   }
 }
 
-// A consumer waits for its brokers in silence. One that follows a topic says so and goes on; one that is to
-// end gives up at the second failure in a row, which is longer than a failover takes.
+// While any broker answers, a consumer waits for a leader in silence. A reader that follows a topic says so
+// and goes on; one that is to end gives up at the second failure in a row, which is later than a failover.
 void TopicReader::watch_brokers() {
   try {
     if (whole_topic_ && !in_group_ && !ends_) take_new_partitions();
@@ -177,8 +192,7 @@ void TopicReader::watch_brokers() {
     out_of_touch_ = false;
   } catch (const ClientError& error) {
     if (!may_pass(error) || (ends_ && out_of_touch_)) throw;
-    if (!ends_ && !out_of_touch_) kit::complain(fmt::format("{}; still trying", error.what()));
-    out_of_touch_ = true;
+    lose_touch(error);
   }
   next_watch_ = Clock::now() + kWatchInterval;
 }

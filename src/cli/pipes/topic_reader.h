@@ -44,6 +44,8 @@ class TopicReader {
 
   std::vector<TopicPartition> partitions() const;
   bool is_past_end(const ConsumedRecord& record, int64_t margin) const;
+  void poll();
+  void lose_touch(const ClientError& cause);
   bool at_ends();
   void commit_or_warn();
   void watch_brokers();

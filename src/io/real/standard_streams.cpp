@@ -4,6 +4,7 @@
 #include <climits>
 #include <csignal>
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -22,6 +23,11 @@ int events_on(int descriptor, short awaited, Millis patience) {
 bool is_passing(int error) { return error == EINTR || error == EAGAIN; }
 
 }  // namespace
+
+Result<> require_open(std::FILE* stream, std::string_view name) {
+  if (::fcntl(fileno(stream), F_GETFD) < 0) return system_error("use", name);
+  return {};
+}
 
 Result<std::optional<size_t>> read_input(std::span<char> into, Millis patience) {
   if (events_on(STDIN_FILENO, POLLIN, patience) == 0) return std::nullopt;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdio>
 #include <optional>
 #include <span>
 #include <string_view>
@@ -9,6 +10,9 @@
 
 // Standard input and output without buffers, for commands that must not wait on them for ever.
 namespace millrace::io {
+
+// Before any descriptor is opened, which would take the number of one that the shell has closed.
+Result<> require_open(std::FILE* stream, std::string_view name);
 
 // Gives what has come, without waiting to fill `into`: 0 at the end, and nothing if `patience` runs out or a
 // signal comes first.
