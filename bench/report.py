@@ -6,11 +6,14 @@ from statistics import median
 from bench import machine
 from bench.results import Row
 from bench.verdicts import LEVEL, NEAR_FLOOR, advantage, doubts, middle, verdict
-from bench.workloads import MIB, WORKLOADS, Failover, Footprint, Limit, PerfTool, Ratio, Scenario, Workload
+from bench.workloads import MIB, WORKLOADS, Failover, Footprint, Limit, PerfTool, Ratio, Scenario, Workload, rival_in
 
-COLUMNS = ("millrace", "kafka", "floor")
+# For each rival, the contenders in its table and their headings.
+COLUMNS = {
+    "kafka": {"millrace": "Millrace", "kafka": "Kafka", "floor": "Floor"},
+    "librdkafka": {"millrace": "Millrace", "librdkafka": "librdkafka"},
+}
 NOT_COMPARED = ("generator_cores", "written", "segments_deleted")
-HEADINGS = ["Mode", "Workload", "Figure", "Millrace", "Kafka", "Floor", "Ratio", "Target", "Verdict"]
 
 
 def figures_shown(workload: Workload) -> dict[str, tuple[str, float]]:
@@ -63,7 +66,7 @@ def lines_of(row: Row, run: str) -> Iterator[list[str]]:
     targets = {target.figure: target for target in (Ratio("peak", LEVEL), *workload.targets)}
     for figure, (label, factor) in figures_shown(workload).items():
         cells = []
-        for contender in COLUMNS:
+        for contender in COLUMNS[rival_in(row.workload)]:
             cell = spread([value * factor for value in row.values(contender, figure)])
             cells.append(f"{cell} †" if cell and row.series[contender].run != run else cell)
         times = None if figure in NOT_COMPARED or figure.endswith("growth") else advantage(row, figure)
@@ -78,28 +81,28 @@ def conditions(row: Row) -> Iterator[str]:
         if plan.rate:
             yield f"{plan.rate:,.0f} records/s offered"
         yield f"Kafka with {plan.network_threads} network and {plan.io_threads} I/O threads"
-    for contender in COLUMNS:
+    for contender in COLUMNS[rival_in(row.workload)]:
         size, records = middle(row, contender, "batch_bytes"), middle(row, contender, "batch_records")
         if size and records:
             yield f"{contender} got batches of {size:,.0f} B, mean record count {number(records)}"
 
 
-def table(lines: list[list[str]]) -> Iterator[str]:
-    widths = [max(map(len, column)) for column in zip(HEADINGS, *lines, strict=True)]
-    for line in (HEADINGS, ["-" * width for width in widths], *lines):
+def table(rival: str, lines: list[list[str]]) -> Iterator[str]:
+    headings = ["Mode", "Workload", "Figure", *COLUMNS[rival].values(), "Ratio", "Target", "Verdict"]
+    widths = [max(map(len, column)) for column in zip(headings, *lines, strict=True)]
+    for line in (headings, ["-" * width for width in widths], *lines):
         yield f"| {' | '.join(cell.ljust(width) for cell, width in zip(line, widths, strict=True))} |"
 
 
 def render(rows: list[Row], run: str) -> str:
-    text = [
-        f"{run}; {machine.description()}; CPU from {machine.CPU_SOURCE}.",
-        "Median and range. The ratio is how many times better than Kafka's Millrace's figure is.",
-        "",
-        *table([line for row in rows for line in lines_of(row, run)]),
-        "",
-    ]
+    text = [f"{run}; {machine.description()}; CPU from {machine.CPU_SOURCE}."]
+    for rival, names in COLUMNS.items():
+        if lines := [line for row in rows if rival_in(row.workload) == rival for line in lines_of(row, run)]:
+            legend = f"Median and range. The ratio is how many times better than {names[rival]}'s Millrace's figure is."
+            text += [legend, "", *table(rival, lines), ""]
     if earlier := sorted({series.run for row in rows for series in row.series.values()} - {run}):
         text += [f"† Not measured in this run: saved from {', '.join(earlier)}.", ""]
-    text += [f"- {row.mode} {row.workload}: {'; '.join(conditions(row))}." for row in rows if row.plan]
+    described = [row for row in rows if row.plan or rival_in(row.workload) != "kafka"]
+    text += [f"- {row.mode} {row.workload}: {'; '.join(conditions(row))}." for row in described]
     text += [f"- Doubtful, {row.mode} {row.workload}: {doubt}." for row in rows for doubt in doubts(row)]
     return "\n".join(text) + "\n"

@@ -9,14 +9,14 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from bench import groups, machine, restarts, traffic, workloads
+from bench import clients, groups, machine, restarts, traffic, workloads
 from bench.calibration import THREADS_TRIED, warm_up
 from bench.contenders import CONTENDERS, Contender, KafkaContender, Threads
 from bench.report import number
 from bench.results import Figures, Plan, Row, Rows, Series
 from bench.rounds import Run
 from bench.sizes import FULL_RETENTION_SECONDS, Sizes
-from bench.workloads import RETENTION, Load, Scenario
+from bench.workloads import CLIENTS, RETENTION, Load, Scenario
 
 # Kafka's threads block on a sync or a cold read, so here more of them may serve it better.
 MANY_THREADS = Threads(network=6, io=32)
@@ -56,20 +56,28 @@ def _calibrate(scenario: Scenario, load: Load, kafka: KafkaContender, sizes: Siz
     return Plan(rate, best.network, best.io, settled)
 
 
+def _turns(scenario: Scenario, contenders: list[Contender], sizes: Sizes) -> list[tuple[str, Callable[[], Figures]]]:
+    """Brokers take turns, or else client libraries on one broker."""
+    if scenario is CLIENTS:
+        return [(library, partial(clients.cheapest, library, contenders[0], sizes)) for library in clients.LIBRARIES]
+    return [(contender.name, partial(_run_once, scenario, contender, sizes)) for contender in contenders]
+
+
 def _measure(scenario: Scenario, contenders: list[Contender], run: Run, sizes: Sizes, row: Row) -> Row:
     contenders = [contender for contender in contenders if contender.name in scenario.contenders]
     for contender in contenders:
-        row.series[contender.name] = Series(run.name)
         if scenario.load and isinstance(contender, KafkaContender):
             row.plan = _calibrate(scenario, scenario.load, contender, sizes, run.warm_up_seconds)
     sizes = replace(sizes, rate=row.plan.rate if row.plan else 0)
     row.trial = sizes.retention_seconds < FULL_RETENTION_SECONDS if scenario is RETENTION else sizes.scale < 1
+    turns = _turns(scenario, contenders, sizes)
+    row.series |= {name: Series(run.name) for name, _ in turns}
     for round_index in range(1 if scenario.once else run.rounds):
-        first = round_index % len(contenders)
-        for contender in contenders[first:] + contenders[:first]:
-            log.info("%s, round %d: %s on %s", row.mode, round_index + 1, scenario.name, contender.name)
-            figures = _run_once(scenario, contender, sizes)
-            row.series[contender.name].rounds.append(figures)
+        first = round_index % len(turns)
+        for name, take_turn in turns[first:] + turns[:first]:
+            log.info("%s, round %d: %s on %s", row.mode, round_index + 1, scenario.name, name)
+            figures = take_turn()
+            row.series[name].rounds.append(figures)
             shown = (f"{label}: {number(figures[f] * by)}" for f, (label, by) in scenario.shown.items() if f in figures)
             log.info("  %s", "; ".join(shown))
     return row

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from statistics import median
 
 from bench.results import Row
-from bench.workloads import Limit, Ratio
+from bench.workloads import Limit, Ratio, rival_in
 
 # Where a ratio would need less CPU than this many times the floor's, reaching that much meets it.
 NEAR_FLOOR = 1.25
@@ -19,11 +19,11 @@ def middle(row: Row, contender: str, figure: str) -> float | None:
 
 
 def advantage(row: Row, figure: str) -> float | None:
-    """How many times better than Kafka's Millrace's figure is."""
-    millrace, kafka = middle(row, "millrace", figure), middle(row, "kafka", figure)
-    if not millrace or not kafka:
+    """How many times better than its rival's Millrace's figure is."""
+    millrace, rival = middle(row, "millrace", figure), middle(row, rival_in(row.workload), figure)
+    if not millrace or not rival:
         return None
-    return millrace / kafka if figure == "peak" else kafka / millrace
+    return millrace / rival if figure == "peak" else rival / millrace
 
 
 def busy_cores(row: Row) -> float:

@@ -10,7 +10,7 @@ GIB = 1 << 30
 
 @dataclass(frozen=True)
 class Ratio:
-    """Kafka's figure must be this many times Millrace's."""
+    """The rival's figure must be this many times Millrace's."""
 
     figure: str
     times: float
@@ -110,7 +110,7 @@ class Scenario:
 
     `shown` has each figure's label, and the factor that brings it to the label's unit.
     Kafka is warmed with `load`, and tuned on the first target. With no `load`, each run launches its own broker.
-    `once` means one round in one mode.
+    `once` means one round in one mode. `rival` is what Millrace's figures are compared with.
     """
 
     name: str
@@ -120,6 +120,7 @@ class Scenario:
     contenders: tuple[str, ...] = ("millrace", "kafka")
     broker_settings: Mapping[str, int] = field(default_factory=dict)
     once: bool = False
+    rival: str = "kafka"
     disk_bytes: int = 2 * GIB
 
     @property
@@ -325,10 +326,26 @@ IDLE_GROUPS = growing_linearly(
 )
 GROUPS = (CLASSIC_GROUP, CONSUMER_GROUP, IDLE_GROUPS)
 
+CLIENT_RECORDS = 1_500_000
+CLIENTS = Scenario(
+    "clients",
+    (Ratio("produce", 2), Ratio("consume", 2)),
+    {
+        "produce": ("producer's CPU, µs/record", 1e6),
+        "consume": ("consumer's CPU, µs/record", 1e6),
+    },
+    contenders=("millrace",),
+    rival="librdkafka",
+)
+
 _ALL: tuple[Workload, ...] = (
     *(SMALL, LARGE, SINGLE, CONSUME, LATENCY, FOOTPRINT, PERF_TOOL, REPLICATED, FAILOVER),
-    *(COMMITS, TRANSACTIONS, *DURABLE, CATCH_UP, *GROUPS, RECOVERY, PARTITIONS, RETENTION),
+    *(COMMITS, TRANSACTIONS, *DURABLE, CATCH_UP, *GROUPS, RECOVERY, PARTITIONS, CLIENTS, RETENTION),
 )
 WORKLOADS = {workload.name: workload for workload in _ALL}
 FAMILIES = {"durable": [scenario.name for scenario in DURABLE], "groups": [scenario.name for scenario in GROUPS]}
 DEFAULT_WORKLOADS = [workload.name for workload in _ALL if workload not in (PERF_TOOL, RETENTION)]
+
+
+def rival_in(name: str) -> str:
+    return workload.rival if isinstance(workload := WORKLOADS[name], Scenario) else "kafka"
