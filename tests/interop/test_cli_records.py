@@ -446,3 +446,16 @@ def test_perf_reports_and_tidies_up_at_ctrl_c(shell, client):
 def test_perf_fails_if_a_record_is_refused(shell, client, name):
     client.create_topic(name, configs={"max.message.bytes": 200})
     assert name in shell.cause("perf", name, "-n", 1, "--size", 300)
+
+
+def test_long_work_shows_progress_on_a_terminal(shell, topic):
+    for words, expected in ((["perf", "--rate", 10], b" consumed at "), (["produce", topic.name], b"0 records stored")):
+        ours, theirs = pty.openpty()
+        with open(ours, "rb") as screen, shell.started(*words, stderr=theirs) as process:
+            os.close(theirs)
+            shown = b""
+            while expected not in shown:
+                shown += screen.read1()
+            assert shown.startswith(b"\r")
+            process.send_signal(signal.SIGINT)
+            assert process.wait(30) == 130
