@@ -18,6 +18,7 @@ class Results {
   io::Task<> settle();
   // Fails if a record without a callback has since the last call.
   Outcome<> take_unheard();
+  void forget_unheard() { unheard_ = 0; }
 
  private:
   Accumulator& accumulator_;

@@ -301,7 +301,12 @@ void Sender::read_answer(Cargo& cargo, const protocol::ProduceResponse::Partitio
   for (const auto& [index, message] : answer.record_errors) {
     culprits.emplace(index, refusal(code, name, message ? message : answer.error_message));
   }
-  refuse(cargo, refusal(code, name, answer.error_message), culprits);
+  const ClientError cause = refusal(code, name, answer.error_message);
+  // The coordinator has ended the transaction. Aborting it tells whether a successor is the reason.
+  const bool has_ended = config_.transactional_id &&
+                         (code == ErrorCode::invalid_producer_epoch || code == ErrorCode::invalid_txn_state);
+  refuse(cargo, has_ended ? ClientError(Kind::must_abort, cause.what(), cause.broker_code()) : cause,
+         culprits);
 }
 
 void Sender::refuse(Cargo& cargo, const ClientError& cause, const PartitionQueue::Culprits& culprits) {

@@ -320,7 +320,7 @@ void Transactions::finish() {
   joining_.clear();
   joined_.clear();
   // The transaction's own result has spoken for its records.
-  (void)results_.take_unheard();
+  results_.forget_unheard();
   accumulator_.shut(no_transaction());
 }
 

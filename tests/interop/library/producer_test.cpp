@@ -6,6 +6,7 @@
 #include <millrace/coroutines.h>
 
 #include "producer_support.h"
+#include "reading.h"
 #include "tampered_producer.h"
 
 namespace millrace::testing {
@@ -164,6 +165,16 @@ TEST(Producer, RefusesWhatCannotBeSent) {
   producer.close();
   EXPECT_EQ(from_callback, Kind::invalid);
   EXPECT_EQ(refusal({topic}), Kind::closed);
+}
+
+TEST(Producer, HasAnUnknownTopicCreated) { EXPECT_EQ(Producer(settings()).deliver({new_name()}).offset, 0); }
+
+TEST(Producer, ASendThatMayNotWaitSucceedsOnceTheTopicIsKnown) {
+  const std::string topic = new_topic();
+  Producer producer(settings({{"max.block.ms", "0"}}));
+  until([&] { return !kind_thrown_by([&] { producer.send({topic, "k", "v"}); }); });
+  producer.flush();
+  EXPECT_EQ(read_values(topic, 1), Values{"v"});
 }
 
 TEST(Producer, FindsNewPartitions) {
@@ -348,18 +359,7 @@ TEST(Producer, LosesRepeatsAndReordersNothingWhileBrokersAreKilled) {
   }
 }
 
-// A coroutine that runs on the test's thread.
-struct Job {
-  struct promise_type {
-    Job get_return_object() { return {}; }
-    std::suspend_never initial_suspend() { return {}; }
-    std::suspend_never final_suspend() noexcept { return {}; }
-    void return_void() {}
-    void unhandled_exception() { throw; }
-  };
-};
-
-Job send_from_a_coroutine(AsyncProducer& producer, std::string topic, bool& done) {
+ProgramLoop::Coroutine send_from_a_coroutine(AsyncProducer& producer, std::string topic) {
   const std::thread::id thread = std::this_thread::get_id();
   // None of these is awaited, and each value is gone as soon as its send returns.
   for (int number = 0; number < 2000; ++number) {
@@ -374,17 +374,13 @@ Job send_from_a_coroutine(AsyncProducer& producer, std::string topic, bool& done
   EXPECT_THROW(co_await refused, ClientError);
   co_await producer.close();
   EXPECT_EQ(std::this_thread::get_id(), thread);
-  done = true;
 }
 
 TEST(Producer, CoroutinesKeepOrderWhetherOrNotTheyAwait) {
   const std::string topic = new_topic();
-  client::Mailbox mailbox;
-  AsyncProducer producer(patient({{"buffer.memory", "3000"}}),
-                         Awaiting([&](std::function<void()> work) { mailbox.post(std::move(work)); }));
-  bool done = false;
-  send_from_a_coroutine(producer, topic, done);
-  mailbox.serve(done);
+  ProgramLoop loop;
+  AsyncProducer producer(patient({{"buffer.memory", "3000"}}), loop.form());
+  loop.run(send_from_a_coroutine(producer, topic));
   EXPECT_EQ(read_values(topic, 4001), numbers(4001));
 }
 

@@ -78,7 +78,10 @@ void is_fenced(AnyProducer& zombie, const std::string& id, bool writes_again) {
   Producer successor(transactional(id));
   successor.begin_transaction();
   successor.deliver({topic, "k", "successor"});
-  if (writes_again) zombie.send({topic, "k", "late"});
+  if (writes_again) {
+    zombie.send({topic, "k", "late"});
+    EXPECT_EQ(kind_thrown_by([&] { zombie.flush(); }), Kind::must_abort);
+  }
   EXPECT_EQ(kind_thrown_by([&] { zombie.commit_transaction(); }), Kind::fenced);
   EXPECT_EQ(kind_thrown_by([&] { zombie.abort_transaction(); }), Kind::fenced);
   EXPECT_EQ(kind_thrown_by([&] { zombie.begin_transaction(); }), Kind::fenced);
