@@ -70,6 +70,8 @@ std::string capitalised(std::string text) {
   return text;
 }
 
+std::string ended(const std::string& text) { return text.ends_with('?') ? text : text + '.'; }
+
 std::string shell_word(std::string_view text) {
   const auto is_plain = [](char letter) {
     return std::isalnum(static_cast<unsigned char>(letter)) != 0 ||

@@ -25,6 +25,8 @@ std::string numbered(std::string_view noun, const std::vector<int32_t>& numbers)
 std::string named(const std::vector<TopicPartition>& partitions);
 
 std::string capitalised(std::string text);
+// With a full stop, unless it asks a question, as some errors do.
+std::string ended(const std::string& text);
 // As one word of a command that can be pasted into a shell.
 std::string shell_word(std::string_view text);
 

@@ -81,8 +81,8 @@ std::string advertise_fix(const ConnectionFacts& facts, const Probe& guide, int3
         id, probe.address.to_string(), listener_name(probe), probe.address.to_string());
   }
   return fmt::format(
-      "If broker {} is running, set its advertised.listeners to a host and port at which this machine "
-      "reaches it, and restart it; or make that address work from here.",
+      "If broker {} is running and not frozen, set its advertised.listeners to a host and port at which this "
+      "machine reaches it, and restart it; or make that address work from here.",
       id);
 }
 

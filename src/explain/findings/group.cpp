@@ -24,8 +24,8 @@ Report explain(const GroupFacts& facts) {
   if (facts.coordinator_trouble) {
     findings.push_back(
         {.code = "no_coordinator",
-         .text = fmt::format("Its coordinator does not answer, so members can neither join nor commit: {}.",
-                             *facts.coordinator_trouble),
+         .text = fmt::format("Its coordinator does not answer, so members can neither join nor commit: {}",
+                             ended(*facts.coordinator_trouble)),
          .fix = "Run `millrace explain topic __consumer_offsets`, which holds the groups, and `millrace "
                 "explain connection`."});
   } else {

@@ -83,8 +83,9 @@ Finding cause(const TopicFacts& facts, int32_t id, Ailment ailment, const Number
       return finding("broker_down",
                      fmt::format("Broker {} is down, or cut off from the controller. It has a replica of {}.",
                                  id, where),
-                     fmt::format("Start broker {}, and it catches up by itself. If it is gone for good, move "
-                                 "its replicas with kafka-reassign-partitions.sh.",
+                     fmt::format("Start broker {}, and it catches up by itself. If it is running, check that "
+                                 "the others can reach its advertised.listeners. If it is gone for good, "
+                                 "move its replicas with kafka-reassign-partitions.sh.",
                                  id));
     case Ailment::offline: {
       const auto failed =
@@ -106,8 +107,8 @@ Finding cause(const TopicFacts& facts, int32_t id, Ailment ailment, const Number
     case Ailment::unanswering:
       return finding(
           "broker_unreachable",
-          fmt::format("Broker {} has a replica of {} and counts as live, but does not answer from here: {}.",
-                      id, where, *facts.brokers.at(id).trouble),
+          fmt::format("Broker {} has a replica of {} and counts as live, but does not answer from here: {}",
+                      id, where, ended(*facts.brokers.at(id).trouble)),
           "Run `millrace explain connection`.");
     case Ailment::lagging:
       return finding(

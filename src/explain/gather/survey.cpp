@@ -1,5 +1,7 @@
 #include "explain/gather/survey.h"
 
+#include "explain/words.h"
+
 namespace millrace::explain {
 namespace {
 
@@ -13,7 +15,7 @@ io::Task<io::Done> finished(io::Task<> task) {
 std::vector<std::string> Survey::unseen() const {
   std::vector<std::string> sentences;
   sentences.reserve(missed_.size());
-  for (const auto& [what, why] : missed_) sentences.push_back(fmt::format("{}: {}.", what, why));
+  for (const auto& [what, why] : missed_) sentences.push_back(fmt::format("{}: {}", what, ended(why)));
   return sentences;
 }
 
