@@ -173,10 +173,20 @@ int delete_topics(const Options& options) {
   return kit::kSuccess;
 }
 
+// Brokers refuse too, but only with "policy violation".
+void require_delete_policy(Admin& admin, const std::string& topic) {
+  for (const Config& config : admin.describe_configs(Resource::topic, topic)) {
+    if (config.name != "cleanup.policy" || config.value != "compact") continue;
+    throw std::runtime_error(topic_subject(topic) +
+                             " is only compacted; to trim it, set cleanup.policy=compact,delete");
+  }
+}
+
 int trim_topic(const Options& options) {
   options.destination.check(false);
   Admin admin = patient_admin(options.client);
   const auto partitions = options.destination.partitions_of(find_topic(admin, options.name));
+  require_delete_policy(admin, options.name);
   const Offsets beginnings = admin.offsets_at(partitions, kBeginning);
   Offsets cuts;
   int64_t count = 0;
