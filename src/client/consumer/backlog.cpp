@@ -97,7 +97,7 @@ Result<> Backlog::open(BatchView batch, Parcel& parcel) {
 // The records, and a margin after them.
 Result<std::shared_ptr<const Bytes>> Backlog::expand(BatchView batch) {
   records::Decompressor source(batch.codec(), batch.body(), rules_.max_expanded_batch);
-  const auto expanded = std::make_shared<Bytes>();
+  auto expanded = std::make_shared<Bytes>();
   for (int pieces = 0;; ++pieces) {
     const Result<ByteView> piece = source.next();
     if (!piece && piece.error().code == Errc::batch_too_large) {
