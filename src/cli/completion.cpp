@@ -1,7 +1,6 @@
 #include "cli/completion.h"
 
 #include <algorithm>
-#include <cstdio>
 
 #include <CLI/CLI.hpp>
 #include <fmt/format.h>
@@ -160,7 +159,7 @@ void add_completion_commands(kit::Command& root) {
       "In ~/.zshrc, after compinit:    source <(millrace completion zsh)\n"
       "In ~/.config/fish/config.fish:  millrace completion fish | source");
   command.runs([&shell] {
-    std::fputs((shell == "bash" ? kBash : shell == "zsh" ? kZsh : kFish).data(), stdout);
+    fmt::print("{}", shell == "bash" ? kBash : shell == "zsh" ? kZsh : kFish);
     return kit::kSuccess;
   });
 }

@@ -24,6 +24,7 @@ struct Options {
   kit::Consent consent;
   std::string name;
   std::vector<std::string> names;
+  names.reserve(topics.size());
   std::optional<int32_t> partitions;
   std::optional<int32_t> replicas;
   std::vector<std::string> configs;

@@ -38,6 +38,7 @@ io::Task<Outcome<std::vector<GroupInfo>>> list_everywhere(Cluster& cluster, Atte
     }
   }
   std::vector<GroupInfo> sorted;
+  sorted.reserve(groups.size());
   for (auto& [name, group] : groups) sorted.push_back(std::move(group));
   co_return sorted;
 }

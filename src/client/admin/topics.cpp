@@ -77,6 +77,7 @@ io::Task<Outcome<>> await_service(Cluster& cluster, std::string name, int32_t co
   };
   co_await await_spread(cluster, metadata_of(name), shows, attempts, kMetadataVersions);
   std::vector<TopicPartition> partitions;
+  partitions.reserve(static_cast<size_t>(count));
   for (int32_t index = 0; index < count; ++index) partitions.push_back({name, index});
   while (true) {
     const Outcome<Offsets> served = co_await list_offsets(cluster, partitions, kBeginning, attempts);

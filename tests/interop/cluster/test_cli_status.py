@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from harness import millrace_binary
+from harness import millrace_binary, wait_until
 
 UNHEALTHY = 3
 
@@ -29,6 +29,8 @@ def test_a_dead_broker_and_its_partitions_are_shown(cluster, clients, roles):
     assert [broker["broker"] for broker in status["brokers"] if not broker["live"]] == [roles.first]
     partitions = run("topic", "describe", "status")[1]["partitions"]
     assert [(each["leader"], each["end"]) for each in partitions] == [(None, None), (roles.second, 0)]
+    # Kafka's new coordinator may not show the last commit at first.
+    wait_until(lambda: len(run("group", "describe", "status")[1]["partitions"]) == 2, "both commits")
     group = run("group", "describe", "status")[1]
     assert (group["lag"], [each["lag"] for each in group["partitions"]]) == (None, [None, 0])
     assert run("topic", "delete", "status", "--yes")[0] == 0

@@ -84,7 +84,7 @@ TEST(Admin, SetsAndUnsetsConfigs) {
                                             Case{Resource::group, new_name(), "consumer.session.timeout.ms"},
                                             Case{Resource::broker, "2", "log.cleaner.delete.retention.ms"},
                                             Case{Resource::broker, "", "log.cleaner.delete.retention.ms"}}) {
-    SCOPED_TRACE(key + " of " + name);
+    SCOPED_TRACE(::testing::Message() << key << " of " << name);
     admin.alter_configs(resource, name, {{key, "50001"}});
     EXPECT_EQ(config_of(admin, resource, name, key).value, "50001");
     EXPECT_TRUE(config_of(admin, resource, name, key).overridden);
@@ -198,7 +198,8 @@ TEST(Admin, GoesOnWhenItsOnlyContactLeaderAndCoordinatorIsKilled) {
 
   kill_broker(victim);
   EXPECT_EQ(admin.offsets_at(all, kEnd).size(), 3U);
-  EXPECT_EQ(admin.group_offsets(group), (Offsets{{all[0], 4}}));
+  // Kafka's new coordinator may not show the last commit at first.
+  until([&] { return admin.group_offsets(group) == Offsets{{all[0], 4}}; });
   EXPECT_NE(named(admin.list_groups(), group).value().coordinator, victim);
   const std::string name = new_name();
   admin.create_topic({name, 2, 2});
