@@ -6,7 +6,7 @@ namespace {
 
 std::string health_of(const GroupFacts& facts) {
   const auto members = std::ssize(facts.info.members);
-  const std::string who = members == 0 ? "no members" : amount(members, "member");
+  std::string who = members == 0 ? "no members" : amount(members, "member");
   if (facts.partitions.empty()) return who;
   int64_t lag = 0;
   for (const auto& [name, partition] : facts.partitions) {
