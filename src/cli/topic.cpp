@@ -24,7 +24,6 @@ struct Options {
   kit::Consent consent;
   std::string name;
   std::vector<std::string> names;
-  names.reserve(topics.size());
   std::optional<int32_t> partitions;
   std::optional<int32_t> replicas;
   std::vector<std::string> configs;
@@ -157,6 +156,7 @@ int delete_topics(const Options& options) {
   const std::vector<TopicInfo> topics = topics_to_delete(admin, options);
   if (topics.empty()) return kit::kSuccess;
   std::vector<std::string> names;
+  names.reserve(topics.size());
   for (const TopicInfo& topic : topics) names.push_back(config::in_quotes(topic.name));
   const bool agreed = options.consent.given(fmt::format(
       "Delete {} {} with every record?", names.size() == 1 ? "topic" : "topics", fmt::join(names, ", ")));
