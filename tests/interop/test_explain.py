@@ -2,12 +2,13 @@
 
 import itertools
 import socket
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import confluent_kafka
 import pytest
 
-from harness import run_tool, wait_until
+from harness import millrace_binary, run_tool, wait_until
 from support.batches import Record, batch, now_ms
 from support.consumer_member import ConsumerMember, settle
 from support.explaining import FAILURE, PROBLEMS, USAGE, Explanation, millrace, wait_for_finding
@@ -66,6 +67,19 @@ def test_group_of_real_consumers_is_healthy_with_one_to_spare(broker, client, to
     assert "2 members for 1 partition" in said["idle_members"]
     assert ("rebalanced" in said) == (broker.name == "millrace")
     assert ["Why it rebalances" in line for line in said.unseen] == ([True] if broker.name == "kafka" else [])
+
+
+@pytest.mark.millrace_only
+def test_our_own_consumer_says_that_it_polled_too_late(broker, client, topic, name):
+    client.wait_for_coordinator(name)
+    client.append(topic, batch(*[bytes(1000)] * 500))  # More than the pipe holds, which nobody reads.
+    words = ["consume", topic.name, "-g", name, "--from-beginning", "-X", "max.poll.interval.ms=300"]
+    with subprocess.Popen([millrace_binary(), *words, "-b", broker.bootstrap], stdout=subprocess.PIPE) as stuck:
+        try:
+            assert stuck.stdout.read(1)
+            wait_for_finding("member_slow", broker.bootstrap, "group", name, *BRIEFLY)
+        finally:
+            stuck.kill()
 
 
 @pytest.mark.millrace_only

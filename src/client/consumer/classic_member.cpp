@@ -241,7 +241,8 @@ io::Task<> ClassicMember::leave(bool for_good, Attempts& attempts) {
   const ConsumerOptions& options = desk_.options;
   if (member_id_.empty() || (options.instance_id && !for_good)) co_return;
   protocol::LeaveGroupRequest request{.group_id = options.group, .member_id = member_id_};
-  request.members.push_back({.member_id = member_id_, .group_instance_id = options.instance_id});
+  request.members.push_back(
+      {.member_id = member_id_, .group_instance_id = options.instance_id, .reason = desk_.reason_to_leave});
   std::ignore = co_await ask(desk_.cluster, desk_.coordinator(), std::move(request), attempts,
                              [](const protocol::LeaveGroupResponse& answer) { return answer.error_code; });
   member_id_.clear();

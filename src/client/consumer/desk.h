@@ -27,6 +27,8 @@ struct Desk {
   GroupMembership identity{.group = options.group};
   // The group has taken the partitions away, and the program has yet to hear of it.
   bool is_lost = false;
+  // Why the member is leaving, if not by the program's wish. Brokers keep it for `millrace explain`.
+  std::optional<std::string> reason_to_leave;
   // Notified when there may be something for the group's member to do.
   io::Signal group_changed;
 

@@ -54,7 +54,9 @@ io::Task<> Group::run() {
   if (ending) desk_.report(*ending);
   if (ending && ending->kind() == Kind::fenced) fenced_ = ending;
   Attempts attempts(desk_.context, kTimeToLeave);
+  if (!ending) desk_.reason_to_leave = "no poll within max.poll.interval.ms";
   if (!fenced_) co_await member_->leave(/*for_good=*/false, attempts);
+  desk_.reason_to_leave.reset();
   // That poll joins again.
   desk_.call_for_poll();
 }
