@@ -56,24 +56,40 @@ std::optional<RecordFormat> chosen_format(const ConsumeOptions& options) {
   return std::move(*format);
 }
 
-// To start at the end and stop there would give nothing.
-bool starts_at_beginning(const ConsumeOptions& options) {
-  const bool stops_at_once = options.exits || options.until.value_or(INT64_MAX) <= kit::now_millis();
-  if (options.from_beginning) return true;
-  const Settings given =
-      options.client.settings({{"auto.offset.reset", stops_at_once ? "earliest" : "latest"}});
-  return config::lowercase(given.at("auto.offset.reset")) == "earliest";
-}
-
-Settings chosen_settings(const ConsumeOptions& options, bool at_beginning) {
-  // Outside a group the reset serves only a reader whom retention has overtaken.
-  Settings defaults{{"isolation.level", "read_committed"},
-                    {"auto.offset.reset", options.group && !at_beginning ? "latest" : "earliest"}};
+Settings given_settings(const ConsumeOptions& options) {
+  for (const std::string& text : options.client.overrides) {
+    if (!options.group && kit::split_setting("-X", text).first == "group.id") {
+      throw kit::UsageError("-X group.id joins no group; give --group");
+    }
+  }
+  Settings defaults{{"isolation.level", "read_committed"}};
   // Each step back waits for the fetch that the step before left open at the end.
   if (options.last) defaults["fetch.max.wait.ms"] = "100";
-  Settings settings = options.client.settings(defaults);
-  if (options.from_beginning) settings["auto.offset.reset"] = "earliest";
-  if (options.group) settings["group.id"] = *options.group;
+  return options.client.settings(defaults);
+}
+
+bool resets_to_beginning(const Settings& settings) {
+  const auto reset = settings.find("auto.offset.reset");
+  return reset != settings.end() && config::lowercase(reset->second) == "earliest";
+}
+
+// To start at the end and stop there would give nothing. Only a group may have a reason to.
+bool starts_at_beginning(const ConsumeOptions& options, const Settings& given) {
+  const bool stops_at_once = options.exits || options.until.value_or(INT64_MAX) <= kit::now_millis();
+  const bool group_has_chosen = options.group && given.contains("auto.offset.reset");
+  return options.from_beginning || resets_to_beginning(given) || (stops_at_once && !group_has_chosen);
+}
+
+Settings chosen_settings(const ConsumeOptions& options, Settings settings, bool at_beginning) {
+  if (options.group) {
+    settings["group.id"] = *options.group;
+    if (at_beginning) settings["auto.offset.reset"] = "earliest";
+  } else if (options.exits || options.until) {
+    // Here the reset serves only a reader whom retention has overtaken. A run that ends must not hide a gap.
+    if (!resets_to_beginning(settings)) settings["auto.offset.reset"] = "none";
+  } else {
+    settings.try_emplace("auto.offset.reset", "earliest");
+  }
   return settings;
 }
 
@@ -149,8 +165,10 @@ int consume(const ConsumeOptions& options) {
   if (options.group == "") throw kit::UsageError("--group: it is empty");
   or_usage_error(io::require_open(stdout, "standard output"));
   RecordWriter writer(chosen_format(options));
-  const bool at_beginning = starts_at_beginning(options);
-  TopicReader reader(chosen_settings(options, at_beginning), options.topic, chosen_partitions(options));
+  const Settings given = given_settings(options);
+  const bool at_beginning = starts_at_beginning(options, given);
+  TopicReader reader(chosen_settings(options, given, at_beginning), options.topic,
+                     chosen_partitions(options));
   position(reader, options, at_beginning);
   io::survive_closed_output();
   kit::catch_stop_signals();

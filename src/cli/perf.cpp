@@ -40,7 +40,8 @@ struct PerfOptions {
 
 PerfPlan plan_from(const PerfOptions& options) {
   PerfPlan plan{
-      .settings = options.client.settings({{"max.block.ms", "30000"}, {"auto.offset.reset", "earliest"}}),
+      .settings = options.client.settings(
+          {{"max.block.ms", "30000"}, {"request.timeout.ms", "10s"}, {"auto.offset.reset", "earliest"}}),
       .topic = options.topic.value_or(fmt::format("millrace-perf-{:016x}", io::SystemRandom().next())),
       .produces = options.only != "consume",
       .consumes = options.only != "produce",

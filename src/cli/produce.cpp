@@ -301,7 +301,9 @@ void add_produce_commands(kit::Command& root) {
     complete(options);
     or_usage_error(io::require_open(stdin, "standard input"));
     // The topic is known to be there, so a send waits only for room, which a failover can hold up.
-    const Settings defaults{{"allow.auto.create.topics", "false"}, {"max.block.ms", "30000"}};
+    // A silent leader must be given up on while there is time to try the next.
+    const Settings defaults{
+        {"allow.auto.create.topics", "false"}, {"max.block.ms", "30000"}, {"request.timeout.ms", "10s"}};
     return Upload(options, options.client.settings(defaults)).run();
   });
 }

@@ -212,6 +212,7 @@ def test_a_wrong_name_or_address_is_one_line(shell, client, topic, command):
         "consume t -f %s --json",
         "consume t --last 1 -g g",
         "consume t --since 1h --until 2h",
+        "consume t -X group.id=g",
         "consume t -c -1",
         "consume t -p one",
         "perf --only consume",
@@ -292,9 +293,10 @@ def test_consume_chooses_where_to_start_and_stop(shell, client, name):
     assert "no partition 3" in shell.cause("consume", name, "-p", 3)
 
 
-def test_consume_follows_new_records_and_partitions_in_no_group(shell, client, topic, group):
+def test_consume_follows_new_records_and_partitions_in_no_group(shell, client, topic, group, tmp_path):
     client.append(topic, batch(b"old"))
-    with shell.started("consume", topic.name, "-X", f"group.id={group}") as consumer:
+    (tmp_path / "shared.properties").write_text(f"group.id={group}")
+    with shell.started("consume", topic.name, "-F", tmp_path / "shared.properties") as consumer:
 
         def has_begun():
             client.append(topic, batch(b"new"))
@@ -402,6 +404,32 @@ def test_a_consumer_that_is_to_end_fails_without_its_broker(start_broker, connec
         _, said = consumer.communicate(timeout=30)
     assert (consumer.returncode, said.count(b"\n")) == (1, 1)
     assert broker.bootstrap.encode() in said
+
+
+def test_a_piped_java_file_is_read_once_and_hides_no_records(shell, topic):
+    shell.run("produce", topic.name, stdin=b"a\n")
+    flags = ("consume", topic.name, "-e", "-F", "/dev/stdin")
+    assert "no.such" in shell.cause(*flags, stdin=b"no.such=1")
+    done = shell.run(*flags, stdin=b"auto.offset.reset=latest\nclient.dns.lookup=use_all_dns_ips\n")
+    assert done.stdout == b"a\n"
+    assert done.stderr.endswith(b"no effect here: client.dns.lookup\n")
+
+
+@pytest.mark.parametrize("loss", ["trimmed", "made again", "made again under a group"])
+def test_a_consumer_that_is_to_end_fails_if_its_records_go(shell, client, group, loss):
+    client.create_topic(group)
+    shell.run("produce", group, stdin=b"\n".join(numbered(4000, width=1000)))
+    flags = ("-X", "max.partition.fetch.bytes=1", *(("-g", group) if "group" in loss else ()))
+    with shell.started("consume", group, "-e", *flags) as consumer:
+        read_line(consumer.stdout)  # The full pipe now holds it up.
+        if loss == "trimmed":
+            shell.run("topic", "trim", group, "--to-offset", 3999, "--yes")
+        else:
+            shell.run("topic", "delete", group, "--yes")
+            shell.run("topic", "create", group)
+        _, cause = consumer.communicate(timeout=60)
+    assert consumer.returncode == 1
+    assert group in cause.decode()
 
 
 def test_a_closed_pipe_ends_an_idle_consumer(shell, client, topic):

@@ -1,10 +1,34 @@
+#include <array>
 #include <cstdlib>
 
 #include "cli/kit/command.h"
+#include "cli/kit/text.h"
 #include "cli/kit/units.h"
 #include "config/text.h"
 
 namespace millrace::cli::kit {
+namespace {
+
+// Java's clients take these. None of them decides which records are written or read, or who may see them.
+constexpr std::array kJavaTuning = {
+    "client.dns.lookup",        "client.rack",          "connections.max.idle.ms",
+    "enable.metrics.push",      "metadata.max.idle.ms", "metadata.recovery.strategy",
+    "metric.reporters",         "metrics.num.samples",  "metrics.recording.level",
+    "metrics.sample.window.ms", "receive.buffer.bytes", "reconnect.backoff.max.ms",
+    "reconnect.backoff.ms",     "send.buffer.bytes",    "socket.connection.setup.timeout.max.ms"};
+
+// A file is often shared with Java programs.
+Settings read_without_tuning(const std::string& path) {
+  Settings settings = read_settings(path);
+  std::vector<std::string_view> left_out;
+  for (const char* name : kJavaTuning) {
+    if (settings.erase(name) > 0) left_out.emplace_back(name);
+  }
+  if (!left_out.empty()) complain(fmt::format("these have no effect here: {}", fmt::join(left_out, ", ")));
+  return settings;
+}
+
+}  // namespace
 
 std::pair<std::string, std::string> split_setting(std::string_view option, std::string_view text) {
   const size_t equals = text.find('=');
@@ -23,7 +47,7 @@ Settings ClientFlags::settings(const Settings& defaults) const {
   if (const char* named = std::getenv("MILLRACE_BROKERS"); named != nullptr && *named != '\0')
     merged["bootstrap.servers"] = named;
   if (file) {
-    for (const auto& [name, value] : read_settings(*file)) merged[name] = value;
+    for (const auto& [name, value] : read_without_tuning(*file)) merged[name] = value;
   }
   for (const std::string& text : overrides) {
     const auto [name, value] = split_setting("-X", text);

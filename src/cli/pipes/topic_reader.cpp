@@ -188,13 +188,23 @@ void TopicReader::commit_or_warn() {
 void TopicReader::watch_brokers() {
   try {
     if (whole_topic_ && !in_group_ && !ends_) take_new_partitions();
-    if (polled_.empty()) offsets_at(kEnd);
+    if (polled_.empty()) require_ends_within(offsets_at(kEnd));
     out_of_touch_ = false;
   } catch (const ClientError& error) {
     if (!may_pass(error) || (ends_ && out_of_touch_)) throw;
     lose_touch(error);
   }
   next_watch_ = Clock::now() + kWatchInterval;
+}
+
+void TopicReader::require_ends_within(const Offsets& present) const {
+  if (!ends_) return;
+  for (const auto& [partition, end] : *ends_) {
+    if (present.at(partition) >= end) continue;
+    throw ClientError(Kind::out_of_range,
+                      fmt::format("{} now ends at {}, not {}: it was cut back, or deleted and made again",
+                                  client::subject(partition), present.at(partition), end));
+  }
 }
 
 void TopicReader::take_new_partitions() {

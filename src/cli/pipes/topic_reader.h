@@ -49,6 +49,7 @@ class TopicReader {
   bool at_ends();
   void commit_or_warn();
   void watch_brokers();
+  void require_ends_within(const Offsets& present) const;
   void take_new_partitions();
 
   const std::string topic_;
