@@ -313,8 +313,11 @@ TEST_F(Membership, ABrokerThatMissedWhatZooKeeperLostDoesNotTakeOver) {
 TEST_F(Membership, PrivateApisAreNotAdvertised) {
   const auto reply = wait(call(first_, protocol::ApiVersionsRequest(), 0));
   ASSERT_FALSE(reply->body.api_keys.empty());
-  for (const auto& api : reply->body.api_keys)
-    EXPECT_LT(api.api_key, std::to_underlying(ApiKey::register_member));
+  std::vector<ApiKey> own;
+  for (const auto& api : reply->body.api_keys) {
+    if (ApiKey{api.api_key} >= ApiKey::register_member) own.push_back(ApiKey{api.api_key});
+  }
+  EXPECT_EQ(own, std::vector{ApiKey::describe_rebalances});  // The one that is meant for clients.
 }
 
 TEST_F(Membership, PrivateApisAreServedOnlyOnTheInterBrokerListener) {
