@@ -3,17 +3,17 @@ include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
 # One archive of the objects that the broker is made of. A program takes from it only those that it needs, so it
-# links neither ZooKeeper nor OpenSSL.
+# links neither ZooKeeper nor RE2.
 add_library(millrace_library STATIC)
 add_library(millrace::millrace ALIAS millrace_library)
-foreach(layer base io config protocol records client)
+foreach(layer base io config protocol records security client)
   target_sources(millrace_library PRIVATE $<TARGET_OBJECTS:millrace_${layer}>)
   add_dependencies(millrace_library millrace_${layer})
 endforeach()
 set_target_properties(millrace_library PROPERTIES OUTPUT_NAME millrace EXPORT_NAME millrace LINKER_LANGUAGE CXX)
 target_include_directories(millrace_library INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(millrace_library INTERFACE cxx_std_20)
-target_link_libraries(millrace_library INTERFACE spdlog fmt isal z snappy lz4 zstd pthread)
+target_link_libraries(millrace_library INTERFACE spdlog fmt isal z snappy lz4 zstd ssl crypto pthread)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/millrace)
 write_basic_package_version_file(millraceConfigVersion.cmake COMPATIBILITY SameMajorVersion)

@@ -70,6 +70,9 @@ enum class Errc {
   invalid_replication_factor,
   invalid_replica_assignment,
   topic_deletion_disabled,
+  // Security.
+  tls_failure,
+  authentication_failed,
 };
 
 struct Error {

@@ -14,6 +14,7 @@
 #include "metadata/embedded/store.h"
 #include "metadata/zookeeper/store.h"
 #include "replication/stray_folders.h"
+#include "security/meters.h"
 
 namespace millrace::broker {
 namespace {
@@ -34,7 +35,9 @@ io::Task<replication::LogEnds> log_ends_in(Shard& shard) { co_return shard.repli
 Broker::Broker(io::Runtime& runtime, config::BrokerConfig config, BrokerOptions options)
     : node_{runtime, std::move(config)},
       options_(std::move(options)),
-      folders_(std::make_shared<replication::DataFolders>(node_.config)) {}
+      folders_(std::make_shared<replication::DataFolders>(node_.config)) {
+  node_.meters = std::make_shared<security::Meters>();
+}
 
 Broker::~Broker() = default;
 
@@ -248,6 +251,7 @@ void Broker::on_offline_replicas(const controller::OfflineReplicas& offline) {
 void Broker::listen_for_brokers() {
   const config::BrokerConfig& config = node_.config;
   doorway_ = std::make_unique<Doorway>(*controller_, [this](Arrival arrival) {
+    arrival.identity.is_broker = true;
     if (image_) pass_to_loop(std::move(arrival), node_.config.inter_broker_listener_name);
   });
   for (size_t index = 0; index < listeners_.size(); ++index) {

@@ -5,6 +5,7 @@
 #include "broker/api/versions.h"
 #include "broker/connections.h"
 #include "broker/doorway.h"
+#include "broker/login.h"
 
 namespace millrace::broker {
 namespace {
@@ -21,15 +22,12 @@ bool is_long_poll(protocol::ApiKey key) {
          key == protocol::ApiKey::sync_group;
 }
 
-bool is_between_brokers(const config::BrokerConfig& config, const Client& client) {
-  return config.zookeeper_connect && client.listener == config.inter_broker_listener_name;
-}
-
 }  // namespace
 
 Connection::Connection(Arrival arrival, std::string listener)
     : stream_(std::move(arrival.stream)),
-      client_{std::move(listener), stream_->local_address(), stream_->peer_address()},
+      client_{std::move(arrival.identity), std::move(listener), stream_->local_address(),
+              stream_->peer_address()},
       reader_(std::move(arrival.reader)),
       held_(std::move(arrival.first_request)) {}
 
@@ -41,12 +39,15 @@ void Connection::attach(Connections& home, uint64_t arrival) {
   pump_soon();
 }
 
-int Connection::count_idle_sweep() { return exchanges_.empty() ? ++idle_sweeps_ : 0; }
+int Connection::count_idle_sweep() {
+  return exchanges_.empty() && !throttled_.pending() ? ++idle_sweeps_ : 0;
+}
 
 void Connection::close() {
   if (home_ == nullptr) return;
   stream_->unwatch();
   handlers_.cancel();
+  throttled_.cancel();
   std::exchange(home_, nullptr)->release(arrival_, nullptr);
 }
 
@@ -74,7 +75,8 @@ void Connection::pump() {
       end_because(sent.error());
       return close();
     }
-    if (streak_ >= kStreakToMove && exchanges_.empty() && sending_.empty() && !pump_due_) {
+    if (streak_ >= kStreakToMove && exchanges_.empty() && sending_.empty() && !pump_due_ &&
+        !throttled_.pending()) {
       stream_->unwatch();
       reader_.detach();
       client_.produce_turn.reset();
@@ -87,7 +89,7 @@ void Connection::pump() {
   }
   // What arrived whole is served even if the peer has gone: acks=0 producers do not wait.
   if (input_ended_ && (exchanges_.empty() ? sending_.empty() : polling_)) return close();
-  if (!barrier_ && sending_.empty()) return;
+  if (!barrier_ && sending_.empty() && !throttled_.pending()) return;
   reader_.detach();
   if (!held_.empty() && !held_.unique()) held_ = SharedBytes::copy_of(held_.view());
 }
@@ -98,6 +100,8 @@ Result<> Connection::send_replies() {
     Exchange& exchange = exchanges_.front();
     fatal = std::move(exchange.request.close_because);
     if (!exchange.reply->bytes.empty()) sending_.push(std::move(*exchange.reply));
+    if (exchange.request.throttle > io::Millis())
+      throttled_.start(exchange.request.throttle, [this] { pump(); });
     bytes_in_flight_ -= exchange.request_size;
     barrier_ = false;
     exchanges_.pop_front();
@@ -108,7 +112,7 @@ Result<> Connection::send_replies() {
 }
 
 bool Connection::has_room() const {
-  return !barrier_ && sending_.empty() && exchanges_.size() < kMaxRequestsInFlight &&
+  return !barrier_ && !throttled_.pending() && sending_.empty() && exchanges_.size() < kMaxRequestsInFlight &&
          bytes_in_flight_ < kMaxBytesInFlight;
 }
 
@@ -124,11 +128,12 @@ Result<bool> Connection::start_next() {
   MILLRACE_TRY_VALUE(prefix, protocol::peek_request(held_.view()));
   const auto key = std::to_underlying(prefix.api_key);
   const Api* api = find_api(key);
-  if (api == nullptr || (api->is_private && !is_between_brokers(home_->shard().node().config, client_))) {
+  if (api == nullptr || (api->is_private && !client_.is_broker)) {
     return fail(Errc::unsupported, "it asked for API {} ({}), which is not served", key,
                 name(prefix.api_key));
   }
   if (!api->overlaps && !exchanges_.empty()) return false;
+  if (client_.login) MILLRACE_TRY(check_login(home_->shard(), client_, api->key));
   MILLRACE_TRY(start(*api, prefix, std::exchange(held_, {})));
   return true;
 }
@@ -153,8 +158,12 @@ Result<> Connection::start(const Api& api, const protocol::RequestPrefix& prefix
   barrier_ = !api.overlaps;
   polling_ = is_long_poll(api.key);
   if (api.overlaps) exchange.request.frame = std::move(frame);
+  exchange.request.from_broker = api.is_private;
+  const io::Clock& clock = home_->shard().node().runtime.clock;
+  const io::Instant began = is_metered(exchange.request) ? clock.now() : io::Instant();
   // The body is decoded before spawn() returns.
   handlers_.spawn(run(api, exchange, reader.rest()));
+  if (is_metered(exchange.request)) charge_time(exchange.request, clock.now() - began);
   note_owner();
   return {};
 }

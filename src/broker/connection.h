@@ -60,6 +60,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   bool input_ended_ = false;
   bool pump_due_ = false;
   int idle_sweeps_ = 0;
+  io::Timer throttled_;  // Nothing is read while it is pending.
 
   Shard* favourite_ = nullptr;  // The loop that owned all that the last `streak_` requests touched.
   int streak_ = 0;

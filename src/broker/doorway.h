@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "broker/identity.h"
 #include "controller/controller.h"
 #include "io/network.h"
 #include "protocol/frame_reader.h"
@@ -14,6 +15,7 @@ struct Arrival {
   std::unique_ptr<io::Stream> stream;
   protocol::FrameReader reader;
   SharedBytes first_request{};
+  Identity identity{};
 };
 
 // Takes the connections of a cluster's inter-broker listener, on the control loop. Those that begin with a

@@ -20,6 +20,10 @@ class GroupService;
 class Shard;
 }  // namespace millrace::coordinators
 
+namespace millrace::security {
+class Meters;
+}
+
 namespace millrace::broker {
 
 class Shard;
@@ -33,6 +37,7 @@ struct Node {
   std::vector<Shard*> shards;  // By loop index.
   std::vector<replication::Replicas*> replicas;
   std::atomic<int32_t> fetch_sessions = 0;
+  std::shared_ptr<security::Meters> meters;
 
   Shard& owner_of(const PartitionId& id) const {
     return *shards[replication::loop_index_of(id, shards.size())];

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/ids.h"
 #include "base/log.h"
+#include "config/security.h"
 #include "config/settings.h"
 #include "io/network.h"
 
@@ -18,6 +20,8 @@ struct Listener {
   // Without one, advertise the address that the client reached. Within one, an empty host stands
   // for the host that the client reached and port 0 for the port that was bound.
   std::optional<io::Address> advertised;
+  ListenerSecurity security;
+  int32_t max_connections = INT32_MAX;  // Its own limit, within the broker's.
 
   bool operator==(const Listener&) const = default;
 };
@@ -54,6 +58,28 @@ struct BrokerConfig {
   int64_t connections_max_idle_ms{};  // -1: never.
   int32_t fetch_max_bytes{};
   int32_t max_incremental_fetch_session_cache_slots{};
+
+  int32_t max_connections{};
+  int32_t max_connections_per_ip{};
+  std::map<std::string, int32_t> max_connections_per_ip_overrides;  // By address, without brackets.
+  int32_t connections_max_login_ms{};  // For the TLS handshake and the login together.
+  int32_t connections_max_stall_ms{};  // For a request that has begun to arrive, or a reply that is not read.
+  int64_t queued_max_request_bytes{};  // For all requests and replies. -1: the broker chooses.
+  int32_t max_partitions{};            // In the cluster.
+  int32_t max_groups{};                // On one broker, as are the next two.
+  int32_t max_transactional_ids{};
+  int32_t max_producer_ids_per_partition{};
+
+  int32_t sasl_server_max_receive_size{};
+  int32_t connection_failed_authentication_delay_ms{};
+  int32_t ssl_reload_interval_ms{};
+  std::vector<Login> initial_users;         // SCRAM users, made if the cluster has never had any.
+  std::optional<Login> inter_broker_login;  // Set in a cluster whose inter-broker listener has SASL.
+  bool authorizer{};                        // authorizer.class.name
+  std::vector<std::string> super_users;
+  bool allow_everyone_if_no_acl_found{};
+  int32_t quota_window_num = 11;
+  int32_t quota_window_size_seconds = 1;
 
   int64_t log_retention_check_interval_ms{};
   int32_t producer_id_expiration_ms{};
@@ -103,6 +129,8 @@ struct BrokerConfig {
 
   std::optional<std::string> zookeeper_connect;  // Without it, this is a single node.
   int32_t zookeeper_session_timeout_ms{};
+  std::optional<std::string> zookeeper_digest;  // user:password
+  bool zookeeper_set_acl{};
   int32_t broker_heartbeat_interval_ms{};
   int32_t broker_session_timeout_ms{};
   bool auto_leader_rebalance_enable{};

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "metadata/access.h"
+
 namespace millrace::metadata {
 
 std::strong_ordering MetricName::operator<=>(const MetricName& other) const {
@@ -10,6 +12,8 @@ std::strong_ordering MetricName::operator<=>(const MetricName& other) const {
                                                 other.text.end(),
                                                 [&](char a, char b) { return fold(a) <=> fold(b); });
 }
+
+std::shared_ptr<const Access> Image::no_access() { return std::make_shared<const Access>(); }
 
 const Broker* Image::find_broker(BrokerId id) const {
   const auto found = brokers().find(id);

@@ -14,6 +14,7 @@
 
 namespace millrace::metadata {
 
+struct Access;
 using TopicPtr = std::shared_ptr<const Topic>;
 
 // A topic's name as metrics see it: '.' and '_' are the same character.
@@ -79,6 +80,9 @@ class Image {
   const TopicIds& removed_topics() const { return removed_; }
   bool was_removed(const TopicId& id) const { return removed_.find(id) != nullptr; }
 
+  // ACLs, users and quotas; never null.
+  const std::shared_ptr<const Access>& access() const { return access_; }
+
   // The lowest that no broker has been given.
   ProducerId next_producer_id() const { return next_producer_id_; }
 
@@ -92,6 +96,7 @@ class Image {
     BrokerConfigs configs;
   };
 
+  static std::shared_ptr<const Access> no_access();
   static const Topic* pointee(const TopicPtr* found) { return found != nullptr ? found->get() : nullptr; }
 
   std::shared_ptr<const Cluster> cluster_ = std::make_shared<const Cluster>();
@@ -100,6 +105,7 @@ class Image {
   SharedTree<TopicPtr, ByMetricName> by_metric_name_;
   TopicIds removed_;
   Groups groups_;
+  std::shared_ptr<const Access> access_ = no_access();
   size_t partition_count_ = 0;
   ProducerId next_producer_id_{0};
 };

@@ -17,10 +17,12 @@ using PartitionEpoch = Id<int32_t, struct PartitionEpochTag>;
 
 // A level is a set of record types and versions. This build reads and writes these.
 inline constexpr int16_t kOldestLevel = 1;
-inline constexpr int16_t kNewestLevel = 2;
+inline constexpr int16_t kNewestLevel = 3;
 inline constexpr int16_t kGroupConfigsLevel = 2;
 // A broker that reads only an older level cannot hold a log that has transactions.
 inline constexpr int16_t kTransactionsLevel = 2;
+// ACLs, users and quotas.
+inline constexpr int16_t kAccessLevel = 3;
 
 inline constexpr std::string_view kOffsetsTopic = "__consumer_offsets";
 inline constexpr std::string_view kTransactionsTopic = "__transaction_state";

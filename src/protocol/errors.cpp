@@ -23,6 +23,7 @@ ErrorCode to_error_code(Errc cause) {
     case Errc::no_descriptors:
     case Errc::io_failure:
     case Errc::corrupt_file: return ErrorCode::kafka_storage_error;
+    case Errc::tls_failure:
     case Errc::connection_refused:
     case Errc::connection_closed: return ErrorCode::network_exception;
     case Errc::malformed:
@@ -70,6 +71,7 @@ ErrorCode to_error_code(Errc cause) {
     case Errc::invalid_replication_factor: return ErrorCode::invalid_replication_factor;
     case Errc::invalid_replica_assignment: return ErrorCode::invalid_replica_assignment;
     case Errc::topic_deletion_disabled: return ErrorCode::topic_deletion_disabled;
+    case Errc::authentication_failed: return ErrorCode::sasl_authentication_failed;
   }
   // clang-format on
   return ErrorCode::unknown_server_error;

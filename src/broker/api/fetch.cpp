@@ -27,7 +27,7 @@ bool claims_to_follow(const FetchRequest& message) {
 
 replication::Fetching fetching_of(const Request& request, const FetchRequest& message) {
   const config::BrokerConfig& config = request.config();
-  if (message.replica_state.replica_id >= 0 && request.client.listener == config.inter_broker_listener_name) {
+  if (message.replica_state.replica_id >= 0 && request.client.is_broker) {
     return {BrokerId(message.replica_state.replica_id),
             metadata::BrokerEpoch(message.replica_state.replica_epoch)};
   }
@@ -64,6 +64,7 @@ FetchPlan plan_for(Request& request, const FetchRequest& message, FetchSession& 
                    std::vector<std::optional<Errc>>& refusals) {
   FetchPlan plan{.by = fetching_of(request, message)};
   plan.max_bytes = as_size(std::min(message.max_bytes, request.config().fetch_max_bytes));
+  if (is_metered(request)) plan.max_bytes = std::min(plan.max_bytes, as_size(most_to_fetch(request)));
   plan.min_bytes = std::min(as_size(message.min_bytes), plan.max_bytes);
   // A follower is taken for silent by the time between its fetches.
   const int32_t longest_wait_ms =
@@ -154,19 +155,25 @@ io::Task<FetchResponse> handle_fetch(Request& request, FetchRequest message) {
     co_return FetchResponse();
   }
   Node& node = request.node();
+  request.from_broker = fetching_of(request, message).follower.valid();
   std::shared_ptr<FetchSessions>& sessions = request.client.fetch_sessions;
   if (!sessions) {
     sessions = std::make_shared<FetchSessions>(node.runtime.random, node.fetch_sessions,
                                                node.config.max_incremental_fetch_session_cache_slots);
   }
-  const auto session = sessions->open(message, request.version >= kFirstVersionWithTopicIds,
-                                      fetching_of(request, message).follower.valid());
+  const auto session =
+      sessions->open(message, request.version >= kFirstVersionWithTopicIds, request.from_broker);
   if (!session) co_return FetchResponse{.error_code = session.error()};
 
   std::vector<std::optional<Errc>> refusals;
   FetchPlan plan = plan_for(request, message, **session, refusals);
   note_sole_owner(request, plan.items);
   std::vector<FetchOutcome> outcomes = co_await replication::fetch(node.replicas, std::move(plan));
+  if (is_metered(request)) {
+    size_t bytes = 0;
+    for (const FetchOutcome& outcome : outcomes) bytes += io::size_of(outcome.batches);
+    charge_fetched(request, bytes);
+  }
   co_return respond(request, message, **session, refusals, std::move(outcomes));
 }
 

@@ -190,6 +190,7 @@ io::Task<ProduceResponse> produce_with(Request& request, ProduceRequest message)
 }
 
 io::Task<ProduceResponse> handle_produce(Request& request, ProduceRequest message) {
+  if (is_metered(request)) charge_produced(request, request.frame.size());
   if (message.transactional_id) return produce_with<TransactionalAppend>(request, std::move(message));
   return produce_with<Append>(request, std::move(message));
 }

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "broker/api/first_batches.h"
+#include "broker/api/throttle.h"
+#include "broker/identity.h"
 #include "broker/shard.h"
 #include "io/task.h"
 #include "protocol/framing.h"
@@ -14,11 +16,12 @@ namespace millrace::broker {
 class FetchSessions;
 
 // What handlers know of, and keep with, one connection.
-struct Client {
+struct Client : Identity {
   std::string listener;
   io::Address local;  // The address that the client reached.
   io::Address peer;
 
+  std::shared_ptr<Allowance> allowance;
   std::shared_ptr<FetchSessions> fetch_sessions;
   // Ready once the newest Produce that was held up on the pool has sent its batches to their partitions.
   std::optional<io::Future<io::Done>> produce_turn;
@@ -40,6 +43,9 @@ struct Request {
   // A handler may set one of these in place of sending its response.
   bool silent = false;
   std::optional<std::string> close_because;
+
+  bool from_broker = false;  // A follower's fetch, or one of the private APIs. No quota applies.
+  io::Millis throttle{};     // How long its connection goes unread once it is answered.
 
   Node& node() const { return shard.node(); }
   const config::BrokerConfig& config() const { return node().config; }
@@ -75,8 +81,14 @@ io::Task<io::Outgoing> decode_and_handle(Request& request, ByteView body) {
     request.close_because = std::move(message.error().message);
     co_return io::Outgoing();
   }
-  const typename Message::Response response = co_await handler(request, std::move(*message));
+  typename Message::Response response = co_await handler(request, std::move(*message));
   if (request.silent || request.close_because) co_return io::Outgoing();
+  if constexpr (requires { response.throttle_time_ms; }) {
+    if (is_metered(request)) {
+      charge_time(request, {});
+      response.throttle_time_ms = static_cast<int32_t>(request.throttle.count());
+    }
+  }
   co_return protocol::frame_response(request.correlation_id, response, request.version);
 }
 
@@ -115,6 +127,9 @@ std::vector<Api> groups_apis();
 std::vector<Api> offsets_apis();
 std::vector<Api> transactions_apis();
 std::vector<Api> acls_apis();
+std::vector<Api> users_apis();
+std::vector<Api> quotas_apis();
+std::vector<Api> login_apis();
 
 // All of the above, in order of key.
 const std::vector<Api>& served_apis();

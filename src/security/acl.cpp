@@ -1,0 +1,1 @@
+#include "security/acl.h"
