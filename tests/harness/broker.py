@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import ClassVar, Self
 
 from harness.process import free_port, wait_until
+from harness.security import ADMIN, ADMIN_LISTENER, Login, Security
 
 Settings = Mapping[str, str | int | bool]
 
@@ -28,7 +29,13 @@ class Broker(ABC):
     clean_exit_codes: ClassVar[tuple[int, ...]]
 
     def __init__(
-        self, folder: Path, settings: Settings | None = None, *, port: int | None = None, prefix: Sequence[str] = ()
+        self,
+        folder: Path,
+        settings: Settings | None = None,
+        *,
+        port: int | None = None,
+        prefix: Sequence[str] = (),
+        security: Security | None = None,
     ) -> None:
         self.folder = folder
         self.data_dir = folder / "data"
@@ -36,15 +43,33 @@ class Broker(ABC):
         self.port = port or free_port()
         self.bootstrap = f"127.0.0.1:{self.port}"
         self.prefix = list(prefix)
+        self.security = security
+        self.ports = {name: free_port() for name in security.listeners_added} if security else {}
+        self.ports["PLAINTEXT"] = self.port
         self.settings = {**self._base_settings(), **(settings or {})}
+        if security:
+            added = [f"{name}://{self.address(name)}" for name in security.listeners_added]
+            listeners = ",".join([str(self.settings["listeners"]), *added])
+            self.settings = {**self._security_settings(security), **self.settings, "listeners": listeners}
         self._process: subprocess.Popen[bytes] | None = None
         self._log_start = 0
 
     @abstractmethod
     def _base_settings(self) -> Settings: ...
 
+    def _security_settings(self, security: Security) -> Settings:
+        return security.settings()
+
     @abstractmethod
     def _command(self) -> list[str]: ...
+
+    def address(self, listener: str) -> str:
+        return f"127.0.0.1:{self.ports[listener]}"
+
+    @property
+    def admin_door(self) -> tuple[int, Login | None]:
+        """A port on which everything is allowed, and the login that it takes."""
+        return (self.ports[ADMIN_LISTENER], ADMIN) if self.security and self.security.authorizer else (self.port, None)
 
     def _setting_lines(self) -> list[str]:
         return [f"{k}={str(v).lower() if isinstance(v, bool) else v}" for k, v in self.settings.items()]

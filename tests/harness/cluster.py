@@ -34,6 +34,10 @@ class Cluster(ABC):
     def bootstrap(self) -> str:
         return ",".join(broker.bootstrap for broker in self.brokers.values())
 
+    def address(self, listener: str) -> str:
+        """Like `bootstrap`, for one of the other listeners."""
+        return ",".join(broker.address(listener) for broker in self.brokers.values())
+
     @property
     def pids(self) -> list[int]:
         """Of every process that the cluster needs."""
@@ -99,7 +103,11 @@ class Cluster(ABC):
             self.kill(node)
 
     def view(self, topics: Sequence[str] | None = None) -> View:
-        return view_from(self.brokers[self.serving[0]].port, topics)
+        return self._view_at(self.serving[0], topics)
+
+    def _view_at(self, node: int, topics: Sequence[str] | None) -> View:
+        port, login = self.brokers[node].admin_door
+        return view_from(port, topics, login)
 
     def partition(self, topic: str, index: int = 0) -> Partition:
         return self.view([topic]).topics[topic][index]
@@ -111,7 +119,7 @@ class Cluster(ABC):
         def agreed() -> View | None:
             nonlocal view
             for node in self.serving:
-                view = view_from(self.brokers[node].port, topics)
+                view = self._view_at(node, topics)
                 if not (view.topics.keys() >= set(topics or ()) and holds(view)):
                     return None
             return view

@@ -16,6 +16,7 @@ from harness.kafka import Kafka
 from harness.millrace import Millrace
 from harness.paths import millrace_binary
 from harness.process import free_port, run
+from harness.security import Security
 from harness.zookeeper import ZooKeeper
 
 
@@ -38,13 +39,15 @@ class MillraceCluster(Cluster):
         size: int = 3,
         prefix: Sequence[str] = (),
         ensemble: int = 1,
+        security: Security | None = None,
     ) -> None:
         self.zookeeper = ZooKeeper(folder, ensemble)
         shared = {"zookeeper.connect": self.zookeeper.connect, **(settings or {})}
-        nodes = range(1, size + 1)
-        super().__init__(
-            folder, [Millrace(folder / f"broker-{n}", {**_identity(n), **shared}, prefix=prefix) for n in nodes]
-        )
+        brokers = [
+            Millrace(folder / f"broker-{node}", {**_identity(node), **shared}, prefix=prefix, security=security)
+            for node in range(1, size + 1)
+        ]
+        super().__init__(folder, brokers)
 
     def claim(self) -> tuple[int, int]:
         """The controller and its epoch, as ZooKeeper has them."""
@@ -83,6 +86,7 @@ class KafkaCluster(Cluster):
         size: int = 3,
         prefix: Sequence[str] = (),
         jvm_flags: Sequence[str] = (*QUICK_START, "-Xmx1g"),
+        security: Security | None = None,
     ) -> None:
         voters = {node: f"127.0.0.1:{free_port()}" for node in range(1, size + 1)}
 
@@ -96,12 +100,14 @@ class KafkaCluster(Cluster):
                 "transaction.state.log.min.isr": min(size, 2),
             }
             own = {**_identity(node), **quorum, **(settings or {})}
-            return Kafka(folder / f"broker-{node}", own, port=port, prefix=prefix, jvm_flags=jvm_flags)
+            return Kafka(
+                folder / f"broker-{node}", own, port=port, prefix=prefix, jvm_flags=jvm_flags, security=security
+            )
 
         super().__init__(folder, [new_node(node) for node in voters])
 
     def _claimed_controller(self) -> int:
-        return quorum_leader(self.brokers[self.serving[0]].port)
+        return quorum_leader(*self.brokers[self.serving[0]].admin_door)
 
 
 CLUSTERS: dict[str, type[MillraceCluster | KafkaCluster]] = {"millrace": MillraceCluster, "kafka": KafkaCluster}

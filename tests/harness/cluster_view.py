@@ -7,6 +7,14 @@ from typing import Any
 
 from kafka.protocol.admin import DescribeQuorumRequest, DescribeQuorumResponse
 from kafka.protocol.metadata import MetadataRequest, MetadataResponse
+from kafka.protocol.sasl import (
+    SaslAuthenticateRequest,
+    SaslAuthenticateResponse,
+    SaslHandshakeRequest,
+    SaslHandshakeResponse,
+)
+
+from harness.security import Login
 
 NO_BROKER = -1
 TIMEOUT_SECONDS = 30
@@ -38,22 +46,30 @@ def framed(request: Any, version: int) -> bytes:
     return bytes(request.encode(header=True, framed=True))
 
 
-def call(port: int, request: Any, response_class: Any, version: int) -> Any:
-    """Sends one request on a connection of its own."""
+def call(port: int, request: Any, response_class: Any, version: int, login: Login | None = None) -> Any:
+    """Sends one request on a connection of its own. A login must be for PLAIN."""
     with (
         socket.create_connection(("127.0.0.1", port), TIMEOUT_SECONDS) as connection,
         connection.makefile("rb") as reply,
     ):
-        connection.sendall(framed(request, version))
-        if len(prefix := reply.read(4)) < 4:
-            raise ConnectionResetError(f"the broker on port {port} closed the connection")
-        return response_class.decode(reply.read(int.from_bytes(prefix)), version=version, header=True)
+
+        def exchange(request: Any, response_class: Any, version: int) -> Any:
+            connection.sendall(framed(request, version))
+            if len(prefix := reply.read(4)) < 4:
+                raise ConnectionResetError(f"the broker on port {port} closed the connection")
+            return response_class.decode(reply.read(int.from_bytes(prefix)), version=version, header=True)
+
+        if login:
+            exchange(SaslHandshakeRequest(mechanism="PLAIN"), SaslHandshakeResponse, 1)
+            token = f"\0{login.user}\0{login.password}".encode()
+            exchange(SaslAuthenticateRequest(auth_bytes=token), SaslAuthenticateResponse, 1)
+        return exchange(request, response_class, version)
 
 
-def view_from(port: int, topics: Sequence[str] | None = None) -> View:
+def view_from(port: int, topics: Sequence[str] | None = None, login: Login | None = None) -> View:
     """Without `topics`, describes them all."""
     asked = None if topics is None else [MetadataRequest.MetadataRequestTopic(name=name) for name in topics]
-    answer = call(port, MetadataRequest(topics=asked, allow_auto_topic_creation=False), MetadataResponse, 7)
+    answer = call(port, MetadataRequest(topics=asked, allow_auto_topic_creation=False), MetadataResponse, 7, login)
     known = {
         topic.name: [
             Partition(p.leader_id, p.leader_epoch, tuple(p.replica_nodes), frozenset(p.isr_nodes))
@@ -65,11 +81,11 @@ def view_from(port: int, topics: Sequence[str] | None = None) -> View:
     return View(frozenset(broker.node_id for broker in answer.brokers), known)
 
 
-def quorum_leader(port: int) -> int:
+def quorum_leader(port: int, login: Login | None = None) -> int:
     """KRaft's controller."""
     topic = DescribeQuorumRequest.TopicData
     log = topic(topic_name="__cluster_metadata", partitions=[topic.PartitionData(partition_index=0)])
-    answer = call(port, DescribeQuorumRequest(topics=[log]), DescribeQuorumResponse, 0)
+    answer = call(port, DescribeQuorumRequest(topics=[log]), DescribeQuorumResponse, 0, login)
     if answer.error_code != 0 or answer.topics[0].partitions[0].error_code != 0:
         return NO_BROKER
     return int(answer.topics[0].partitions[0].leader_id)

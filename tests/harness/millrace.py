@@ -2,6 +2,7 @@
 
 from harness.broker import Broker, Settings
 from harness.paths import millrace_binary
+from harness.security import Security
 
 
 class Millrace(Broker):
@@ -11,6 +12,10 @@ class Millrace(Broker):
 
     def _base_settings(self) -> Settings:
         return {"listeners": f"PLAINTEXT://{self.bootstrap}", "log.dirs": str(self.data_dir)}
+
+    def _security_settings(self, security: Security) -> Settings:
+        users = {"sasl.initial.users": ",".join(security.first_users)} if security.first_users else {}
+        return security.settings() | users
 
     def _command(self) -> list[str]:
         overrides = [word for line in self._setting_lines() for word in ("--override", line)]

@@ -30,9 +30,9 @@ def pytest_runtest_setup(item):
         pytest.skip("Apache Kafka does not promise this")
 
 
-def make_broker(config, folder, settings):
+def make_broker(config, folder, settings, security=None):
     kind = config.getoption("--broker")
-    return BROKERS[kind](folder, SETTINGS | OWN_SETTINGS[kind] | settings)
+    return BROKERS[kind](folder, SETTINGS | OWN_SETTINGS[kind] | settings, security=security)
 
 
 @pytest.fixture(scope="session")
@@ -53,18 +53,20 @@ def quick_groups_broker(pytestconfig, tmp_path_factory):
 
 @pytest.fixture
 def start_broker(pytestconfig, tmp_path):
-    """Starts a broker for this test alone, with the given settings."""
+    """Starts a broker for this test alone, with the given settings and `harness.Security`."""
     with contextlib.ExitStack() as brokers:
-        yield lambda settings=None: brokers.enter_context(
-            make_broker(pytestconfig, tmp_path / f"broker-{next(_numbers)}", settings or {})
+        yield lambda settings=None, security=None: brokers.enter_context(
+            make_broker(pytestconfig, tmp_path / f"broker-{next(_numbers)}", settings or {}, security)
         )
 
 
 @pytest.fixture
 def connect(request):
-    """Opens a connection, to the shared broker unless another is given."""
+    """Opens a connection, to the shared broker unless another is given. The options are Connection's."""
     with contextlib.ExitStack() as clients:
-        yield lambda to=None: clients.enter_context(Client(to or request.getfixturevalue("broker")))
+        yield lambda to=None, **options: clients.enter_context(
+            Client(to or request.getfixturevalue("broker"), **options)
+        )
 
 
 @pytest.fixture

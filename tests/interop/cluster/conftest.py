@@ -27,9 +27,9 @@ class Roles(NamedTuple):
     controller: int
 
 
-def make_cluster(config, folder, settings):
+def make_cluster(config, folder, settings, security=None):
     kind = config.getoption("--broker")
-    return CLUSTERS[kind](folder, SETTINGS | (KAFKA_SETTINGS if kind == "kafka" else {}) | settings)
+    return CLUSTERS[kind](folder, SETTINGS | (KAFKA_SETTINGS if kind == "kafka" else {}) | settings, security=security)
 
 
 @pytest.fixture(scope="session")
@@ -49,8 +49,8 @@ def cluster(shared_cluster):
 def new_cluster(pytestconfig, tmp_path):
     """Makes a cluster for this test alone, with the given settings, and starts nothing."""
     with contextlib.ExitStack() as clusters:
-        yield lambda settings=None: clusters.enter_context(
-            contextlib.closing(make_cluster(pytestconfig, tmp_path / "cluster", settings or {}))
+        yield lambda settings=None, security=None: clusters.enter_context(
+            contextlib.closing(make_cluster(pytestconfig, tmp_path / "cluster", settings or {}, security))
         )
 
 

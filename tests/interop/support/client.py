@@ -3,7 +3,7 @@
 import uuid
 from typing import NamedTuple
 
-from harness import wait_until
+from harness import ADMIN_LISTENER, wait_until
 from support.batches import decode_batches
 from support.wire import Connection, Error
 
@@ -58,6 +58,12 @@ def fetched(response):
 
 
 class Client(Connection):
+    @classmethod
+    def admin(cls, broker):
+        """A connection that may do everything, whether or not the broker has an authorizer."""
+        login = broker.admin_door[1]
+        return cls(broker, listener=login and ADMIN_LISTENER, login=login)
+
     def create_topics(self, *topics, version=None, **fields):
         return self.call("CreateTopics", version, topics=topics, timeout_ms=30_000, **fields).topics
 

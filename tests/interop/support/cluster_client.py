@@ -13,7 +13,7 @@ class ClusterClient:
         self.cluster = cluster
 
     def at(self, node=None):
-        return Client(self.cluster.brokers[node or self.cluster.serving[0]])
+        return Client.admin(self.cluster.brokers[node or self.cluster.serving[0]])
 
     @contextmanager
     def at_leader(self, topic, partition=0):

@@ -6,7 +6,9 @@ import socket
 import struct
 from collections import deque
 
-from kafka.protocol import admin, consumer, metadata, producer
+from kafka.protocol import admin, consumer, metadata, producer, sasl
+
+from support.scram import scram_exchange
 
 
 class Error(enum.IntEnum):
@@ -32,7 +34,12 @@ class Error(enum.IntEnum):
     UNKNOWN_MEMBER_ID = 25
     INVALID_SESSION_TIMEOUT = 26
     REBALANCE_IN_PROGRESS = 27
+    TOPIC_AUTHORIZATION_FAILED = 29
+    GROUP_AUTHORIZATION_FAILED = 30
+    CLUSTER_AUTHORIZATION_FAILED = 31
     INVALID_TIMESTAMP = 32
+    UNSUPPORTED_SASL_MECHANISM = 33
+    ILLEGAL_SASL_STATE = 34
     UNSUPPORTED_VERSION = 35
     TOPIC_ALREADY_EXISTS = 36
     INVALID_PARTITIONS = 37
@@ -42,6 +49,7 @@ class Error(enum.IntEnum):
     NOT_CONTROLLER = 41
     INVALID_REQUEST = 42
     UNSUPPORTED_FOR_MESSAGE_FORMAT = 43
+    POLICY_VIOLATION = 44
     OUT_OF_ORDER_SEQUENCE_NUMBER = 45
     INVALID_PRODUCER_EPOCH = 47
     INVALID_TXN_STATE = 48
@@ -53,6 +61,7 @@ class Error(enum.IntEnum):
     SECURITY_DISABLED = 54
     OPERATION_NOT_ATTEMPTED = 55
     KAFKA_STORAGE_ERROR = 56
+    SASL_AUTHENTICATION_FAILED = 58
     NON_EMPTY_GROUP = 68
     GROUP_ID_NOT_FOUND = 69
     FETCH_SESSION_ID_NOT_FOUND = 70
@@ -68,7 +77,11 @@ class Error(enum.IntEnum):
     GROUP_SUBSCRIBED_TO_TOPIC = 86
     INVALID_RECORD = 87
     UNSTABLE_OFFSET_COMMIT = 88
+    THROTTLING_QUOTA_EXCEEDED = 89
     PRODUCER_FENCED = 90
+    RESOURCE_NOT_FOUND = 91
+    DUPLICATE_RESOURCE = 92
+    UNACCEPTABLE_CREDENTIAL = 93
     UNKNOWN_TOPIC_ID = 100
     TRANSACTIONAL_ID_NOT_FOUND = 105
     FENCED_MEMBER_EPOCH = 110
@@ -79,8 +92,16 @@ class Error(enum.IntEnum):
     INVALID_REGULAR_EXPRESSION = 128
 
 
+class LoginRefusedError(Exception):
+    def __init__(self, answer):
+        self.code = Error(answer.error_code)
+        self.message = getattr(answer, "error_message", None)
+        super().__init__(f"{self.code.name}: {self.message}")
+
+
 def message_class(name):
-    return next(getattr(module, name) for module in (admin, consumer, metadata, producer) if hasattr(module, name))
+    modules = (admin, consumer, metadata, producer, sasl)
+    return next(getattr(module, name) for module in modules if hasattr(module, name))
 
 
 def build(cls, fields):
@@ -97,16 +118,28 @@ def framed(payload):
 
 
 class Connection:
-    """Requests are named as in the protocol guide. Without a version, the highest that both sides know is used."""
+    """Requests are named as in the protocol guide. Without a version, the highest that both sides know is used.
 
-    def __init__(self, broker, host="127.0.0.1"):
-        self.socket = socket.create_connection((host, broker.port), timeout=60)
+    `listener` is one of the broker's by name, `tls` an ssl.SSLContext, and `login` a harness.Login.
+    """
+
+    def __init__(self, broker, host="127.0.0.1", *, listener=None, tls=None, login=None, client_id="wire-test"):
+        self.client_id = client_id
+        self.socket = socket.create_connection((host, broker.ports[listener] if listener else broker.port), timeout=60)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_hostname=host)
         self._stream = self.socket.makefile("rb")
         self._correlation_ids = itertools.count(1)
         self._awaited = deque()
-        served = self.call("ApiVersions", 0).api_keys
-        self._served = {api.api_key: range(api.min_version, api.max_version + 1) for api in served}
+        try:
+            served = self.call("ApiVersions", 0).api_keys
+            self._served = {api.api_key: range(api.min_version, api.max_version + 1) for api in served}
+            if login:
+                self.log_in(login)
+        except BaseException:
+            self.close()
+            raise
 
     def __enter__(self):
         return self
@@ -118,6 +151,28 @@ class Connection:
         self._stream.close()
         self.socket.close()
 
+    def log_in(self, login, handshake=1):
+        """Logs in, or does so again. Returns the last answer, or None after the bare tokens of handshake 0."""
+        answer = self.call("SaslHandshake", handshake, mechanism=login.mechanism)
+        if answer.error_code != Error.NONE:
+            raise LoginRefusedError(answer)
+
+        def exchange(token):
+            nonlocal answer
+            if handshake == 0:
+                self.socket.sendall(framed(token))
+                return self.receive_frame()
+            answer = self.call("SaslAuthenticate", auth_bytes=token)
+            if answer.error_code != Error.NONE:
+                raise LoginRefusedError(answer)
+            return bytes(answer.auth_bytes)
+
+        if login.mechanism == "PLAIN":
+            exchange(f"\0{login.user}\0{login.password}".encode())
+        else:
+            scram_exchange(login, exchange)
+        return answer if handshake else None
+
     def advertised(self, api):
         return self._served[message_class(f"{api}Request").API_KEY]
 
@@ -128,7 +183,7 @@ class Connection:
         """Returns a request's frame, which the caller must send: `receive` now expects its answer."""
         request = build(message_class(f"{api}Request"), fields)
         request.API_VERSION = self.newest(api) if version is None else version
-        request.with_header(next(self._correlation_ids), "wire-test")
+        request.with_header(next(self._correlation_ids), self.client_id)
         if request.expect_response():
             self._awaited.append((api, request.API_VERSION, request.header.correlation_id))
         return bytes(request.encode(header=True, framed=True))
