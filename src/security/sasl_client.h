@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "base/bytes.h"
 #include "base/result.h"
@@ -14,6 +15,8 @@ namespace millrace::security {
 class SaslClient {
  public:
   static std::unique_ptr<SaslClient> start(const config::Login& login, io::Random& random);
+  // `nonce` must be printable, without commas, and never used again.
+  static std::unique_ptr<SaslClient> start(const config::Login& login, std::string nonce);
   virtual ~SaslClient() = default;
 
   virtual Bytes first_message() = 0;
