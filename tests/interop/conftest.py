@@ -7,9 +7,10 @@ import pytest
 
 from harness import BROKERS
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "authorization")
 
-from support.client import Client  # noqa: E402 (must follow the registration)
+from authorization import users  # noqa: E402 (must follow the registration)
+from support.client import Client  # noqa: E402
 
 # Only timers differ from the defaults, so that tests of retention, compaction and session expiry end quickly.
 SETTINGS = {"log.retention.check.interval.ms": 200, "log.cleaner.backoff.ms": 200, "group.min.session.timeout.ms": 100}
@@ -23,6 +24,7 @@ _numbers = itertools.count()
 
 def pytest_addoption(parser):
     parser.addoption("--broker", choices=sorted(BROKERS), default="millrace", help="the broker to test")
+    parser.addoption("--record-answers", action="store_true", help="with --broker kafka: rewrite answers.txt")
 
 
 def pytest_runtest_setup(item):
@@ -48,6 +50,14 @@ def quick_groups_broker(pytestconfig, tmp_path_factory):
     settings = {f"group.consumer.{key}.ms": 100 for key in ("heartbeat.interval", "min.heartbeat.interval")}
     settings |= {"group.consumer.min.session.timeout.ms": 500, "group.consumer.assignment.interval.ms": 0}
     with make_broker(pytestconfig, tmp_path_factory.mktemp("broker"), settings) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def guarded_broker(pytestconfig, tmp_path_factory):
+    """Like `broker`, but with an authorizer. Each test sets all of the ACLs."""
+    with make_broker(pytestconfig, tmp_path_factory.mktemp("broker"), users.SETTINGS, users.SECURITY) as running:
+        users.start_coordinators(running)
         yield running
 
 

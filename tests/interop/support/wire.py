@@ -110,6 +110,8 @@ def build(cls, fields):
     for key, value in fields.items():
         if value and cls.fields[key].is_struct_array():
             values[key] = [build(cls.fields[key].data_class, item) for item in value]
+        elif isinstance(value, dict):
+            values[key] = build(cls.fields[key].data_class, value)
     return cls(**values)
 
 
@@ -123,6 +125,8 @@ class Connection:
     `listener` is one of the broker's by name, `tls` an ssl.SSLContext, and `login` a harness.Login.
     """
 
+    message_class = staticmethod(message_class)
+
     def __init__(self, broker, host="127.0.0.1", *, listener=None, tls=None, login=None, client_id="wire-test"):
         self.client_id = client_id
         self.socket = socket.create_connection((host, broker.ports[listener] if listener else broker.port), timeout=60)
@@ -134,7 +138,7 @@ class Connection:
         self._awaited = deque()
         try:
             served = self.call("ApiVersions", 0).api_keys
-            self._served = {api.api_key: range(api.min_version, api.max_version + 1) for api in served}
+            self.served = {api.api_key: range(api.min_version, api.max_version + 1) for api in served}
             if login:
                 self.log_in(login)
         except BaseException:
@@ -174,14 +178,14 @@ class Connection:
         return answer if handshake else None
 
     def advertised(self, api):
-        return self._served[message_class(f"{api}Request").API_KEY]
+        return self.served[self.message_class(f"{api}Request").API_KEY]
 
     def newest(self, api):
-        return min(self.advertised(api)[-1], message_class(f"{api}Request").max_version)
+        return min(self.advertised(api)[-1], self.message_class(f"{api}Request").max_version)
 
     def encode(self, api, version=None, /, **fields):
         """Returns a request's frame, which the caller must send: `receive` now expects its answer."""
-        request = build(message_class(f"{api}Request"), fields)
+        request = build(self.message_class(f"{api}Request"), fields)
         request.API_VERSION = self.newest(api) if version is None else version
         request.with_header(next(self._correlation_ids), self.client_id)
         if request.expect_response():
@@ -199,7 +203,7 @@ class Connection:
 
     def receive(self):
         api, version, correlation_id = self._awaited.popleft()
-        response = message_class(f"{api}Response").decode(self.receive_frame(), version=version, header=True)
+        response = self.message_class(f"{api}Response").decode(self.receive_frame(), version=version, header=True)
         assert response.header.correlation_id == correlation_id
         return response
 

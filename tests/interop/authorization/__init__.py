@@ -1,0 +1,1 @@
+"""The table that test_authorization.py plays, and what it takes to play it."""
