@@ -21,9 +21,11 @@ namespace {
 using protocol::AlterConfigsRequest;
 using protocol::DescribeConfigsRequest;
 using protocol::DescribeConfigsResponse;
+using protocol::ErrorCode;
 using protocol::IncrementalAlterConfigsRequest;
 using protocol::ListConfigResourcesRequest;
 using protocol::ListConfigResourcesResponse;
+using security::Operation;
 
 constexpr int8_t kTopic = 2;
 constexpr int8_t kBroker = 4;
@@ -40,6 +42,17 @@ Result<config::Resource> resource_of(int8_t type) {
   if (type == kGroup) return config::Resource::group;
   return fail(Errc::invalid_request,
               "Millrace has settings for topics, brokers and groups, not for resource type {}.", type);
+}
+
+// ErrorCode::none if the client may, or if the type is none that Kafka knows.
+template <Operation operation>
+ErrorCode denial_of(int8_t type, const std::string& name, const OnTopic<operation>& on_topic,
+                    const OnGroup<operation>& on_group, const OnCluster<operation>& on_cluster) {
+  if (type == kTopic && !on_topic(name)) return ErrorCode::topic_authorization_failed;
+  if (type == kGroup && !on_group(name)) return ErrorCode::group_authorization_failed;
+  if ((type == kBroker || type == kBrokerLogger || type == kClientMetrics) && !on_cluster())
+    return ErrorCode::cluster_authorization_failed;
+  return ErrorCode::none;
 }
 
 using Descriptions = std::vector<config::Description>;
@@ -102,13 +115,21 @@ DescribeConfigsResponse::Config to_reply(const config::Description& setting,
   return reply;
 }
 
-io::Task<DescribeConfigsResponse> handle_describe_configs(Request& request, DescribeConfigsRequest message) {
+io::Task<DescribeConfigsResponse> handle_describe_configs(Request& request, DescribeConfigsRequest message,
+                                                          OnTopic<Operation::describe_configs> on_topic,
+                                                          OnGroup<Operation::describe_configs> on_group,
+                                                          OnCluster<Operation::describe_configs> on_cluster) {
   DescribeConfigsResponse response;
   Answered answered;
   for (const auto& [type, name, keys] : message.resources) {
     if (!answered.emplace(type, name).second) continue;
     response.results.push_back({.resource_type = type, .resource_name = name});
     auto& reply = response.results.back();
+    if (const ErrorCode denial = denial_of(type, name, on_topic, on_group, on_cluster);
+        denial != ErrorCode::none) {
+      note_denial(reply, denial);
+      continue;
+    }
     const auto settings = settings_of(request, type, name);
     note_outcome(reply, settings);
     if (!settings) continue;
@@ -139,11 +160,16 @@ controller::ConfigChange to_change(config::Resource resource,
 }
 
 template <typename Message>
-io::Task<typename Message::Response> handle_alter(Request& request, Message message) {
+io::Task<typename Message::Response> handle_alter(Request& request, Message message,
+                                                  OnTopic<Operation::alter_configs> on_topic,
+                                                  OnGroup<Operation::alter_configs> on_group,
+                                                  OnCluster<Operation::alter_configs> on_cluster) {
+  std::vector<ErrorCode> denials;
   std::vector<controller::ConfigChange> changes;
   for (const auto& wanted : message.resources) {
-    if (const auto resource = resource_of(wanted.resource_type))
-      changes.push_back(to_change(*resource, wanted));
+    denials.push_back(denial_of(wanted.resource_type, wanted.resource_name, on_topic, on_group, on_cluster));
+    const auto resource = resource_of(wanted.resource_type);
+    if (resource && denials.back() == ErrorCode::none) changes.push_back(to_change(*resource, wanted));
   }
   const auto outcomes = co_await request.controller().alter_configs(
       std::move(changes), message.validate_only ? controller::Mode::validate_only : controller::Mode::commit);
@@ -151,19 +177,27 @@ io::Task<typename Message::Response> handle_alter(Request& request, Message mess
   typename Message::Response response;
   Answered answered;
   auto next_outcome = outcomes.begin();
+  auto next_denial = denials.begin();
   for (const auto& wanted : message.resources) {
-    const auto resource = resource_of(wanted.resource_type);
-    const Result<> outcome = resource ? *next_outcome++ : fail(resource.error());
-    if (!answered.emplace(wanted.resource_type, wanted.resource_name).second) continue;
-    response.responses.push_back(
-        {.resource_type = wanted.resource_type, .resource_name = wanted.resource_name});
-    note_outcome(response.responses.back(), outcome);
+    auto& reply = response.responses.emplace_back();
+    reply.resource_type = wanted.resource_type;
+    reply.resource_name = wanted.resource_name;
+    if (const ErrorCode denial = *next_denial++; denial != ErrorCode::none) {
+      note_denial(reply, denial);
+    } else {
+      const auto resource = resource_of(wanted.resource_type);
+      note_outcome(reply, resource ? *next_outcome++ : Result<>(fail(resource.error())));
+    }
+    if (!answered.emplace(wanted.resource_type, wanted.resource_name).second) response.responses.pop_back();
   }
   co_return response;
 }
 
-io::Task<ListConfigResourcesResponse> handle_list_resources(Request& request,
-                                                            ListConfigResourcesRequest message) {
+io::Task<ListConfigResourcesResponse> handle_list_resources(
+    Request& request, ListConfigResourcesRequest message,
+    OnCluster<Operation::describe_configs> may_describe) {
+  if (!may_describe())
+    co_return ListConfigResourcesResponse{.error_code = ErrorCode::cluster_authorization_failed};
   std::set<int8_t> types(message.resource_types.begin(), message.resource_types.end());
   // Version 0 asks only for client metrics.
   if (types.empty() && request.version > 0) types = {kTopic, kBroker, kGroup};
@@ -181,7 +215,7 @@ io::Task<ListConfigResourcesResponse> handle_list_resources(Request& request,
       for (const auto& group : image.configured_groups())
         response.config_resources.push_back({group->id, type});
     } else if (type != kBrokerLogger && type != kClientMetrics) {
-      co_return ListConfigResourcesResponse{.error_code = protocol::ErrorCode::unsupported_version};
+      co_return ListConfigResourcesResponse{.error_code = ErrorCode::unsupported_version};
     }
   }
   co_return response;

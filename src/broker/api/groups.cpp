@@ -8,7 +8,15 @@ namespace {
 
 constexpr int16_t kFirstJoinWithNullProtocol = 7;
 
-io::Task<protocol::JoinGroupResponse> handle_join(Request& request, protocol::JoinGroupRequest message) {
+protocol::JoinGroupResponse as_of_version(const Request& request, protocol::JoinGroupResponse response) {
+  if (request.version < kFirstJoinWithNullProtocol && !response.protocol_name) response.protocol_name = "";
+  return response;
+}
+
+io::Task<protocol::JoinGroupResponse> handle_join(Request& request, protocol::JoinGroupRequest message,
+                                                  MayReadGroup may_read) {
+  if (!may_read(message.group_id))
+    co_return as_of_version(request, coordinators::join_failure(kGroupDenied, ""));
   const PartitionId partition = partition_of_group(request, message.group_id);
   std::string member_id = message.member_id;
   auto joined = co_await send_to_coordinator<protocol::JoinGroupResponse>(
@@ -17,17 +25,18 @@ io::Task<protocol::JoinGroupResponse> handle_join(Request& request, protocol::Jo
                                                                   auto reply) {
         groups.join(step, caller, message, std::move(reply));
       });
-  auto response = joined ? std::move(*joined)
-                         : coordinators::join_failure(error_code_of(joined.error()), std::move(member_id));
-  if (request.version < kFirstJoinWithNullProtocol && !response.protocol_name) response.protocol_name = "";
-  co_return response;
+  co_return as_of_version(
+      request, joined ? std::move(*joined)
+                      : coordinators::join_failure(error_code_of(joined.error()), std::move(member_id)));
 }
 
-io::Task<protocol::SyncGroupResponse> handle_sync(Request& request, protocol::SyncGroupRequest message) {
+io::Task<protocol::SyncGroupResponse> handle_sync(Request& request, protocol::SyncGroupRequest message,
+                                                  MayReadGroup may_read) {
   constexpr int16_t kFirstWithProtocol = 5;
   if (request.version >= kFirstWithProtocol && (!message.protocol_type || !message.protocol_name)) {
     co_return coordinators::sync_failure(protocol::ErrorCode::inconsistent_group_protocol);
   }
+  if (!may_read(message.group_id)) co_return coordinators::sync_failure(kGroupDenied);
   const PartitionId partition = partition_of_group(request, message.group_id);
   auto synced = co_await send_to_coordinator<protocol::SyncGroupResponse>(
       request, partition, [message = std::move(message)](GroupCoordinator& groups, Step& step, auto reply) {
@@ -36,7 +45,9 @@ io::Task<protocol::SyncGroupResponse> handle_sync(Request& request, protocol::Sy
   co_return synced ? std::move(*synced) : coordinators::sync_failure(error_code_of(synced.error()));
 }
 
-io::Task<protocol::HeartbeatResponse> handle_heartbeat(Request& request, protocol::HeartbeatRequest message) {
+io::Task<protocol::HeartbeatResponse> handle_heartbeat(Request& request, protocol::HeartbeatRequest message,
+                                                       MayReadGroup may_read) {
+  if (!may_read(message.group_id)) co_return protocol::HeartbeatResponse{.error_code = kGroupDenied};
   const PartitionId partition = partition_of_group(request, message.group_id);
   const auto verdict = co_await ask_coordinator(
       request, partition, [message = std::move(message)](GroupCoordinator& groups, Step& step) {
@@ -47,7 +58,9 @@ io::Task<protocol::HeartbeatResponse> handle_heartbeat(Request& request, protoco
   co_return protocol::HeartbeatResponse{.error_code = verdict ? *verdict : error_code_of(verdict.error())};
 }
 
-io::Task<protocol::LeaveGroupResponse> handle_leave(Request& request, protocol::LeaveGroupRequest message) {
+io::Task<protocol::LeaveGroupResponse> handle_leave(Request& request, protocol::LeaveGroupRequest message,
+                                                    MayReadGroup may_read) {
+  if (!may_read(message.group_id)) co_return protocol::LeaveGroupResponse{.error_code = kGroupDenied};
   const PartitionId partition = partition_of_group(request, message.group_id);
   auto left = co_await ask_coordinator(
       request, partition,

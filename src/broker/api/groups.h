@@ -9,9 +9,11 @@
 // The parts of groups_apis() and offsets_apis().
 namespace millrace::broker {
 
-// With no authorizer, all that can be done to a group: read, delete, describe, and describe and alter
-// configs.
-inline constexpr int32_t kAllGroupOperations = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
+using MayReadGroup = OnGroup<security::Operation::read>;
+using MayDescribeGroup = OnGroup<security::Operation::describe>;
+using MayDeleteGroup = OnGroup<security::Operation::remove>;
+
+inline constexpr protocol::ErrorCode kGroupDenied = protocol::ErrorCode::group_authorization_failed;
 
 inline void drop_repeats(std::vector<std::string>& group_ids) {
   std::set<std::string> seen;

@@ -50,23 +50,36 @@ Coordinator locate(const Request& request, int8_t key_type, const std::string& k
   return {.node_id = leader.value, .host = address->host, .port = address->port};
 }
 
-io::Task<protocol::FindCoordinatorResponse> handle_find(Request& request,
-                                                        protocol::FindCoordinatorRequest message) {
-  const std::optional<Coordinator> failure = co_await prepare_key_type(request, message.key_type);
-  if (request.version < kFirstBatchedVersion) {
-    Coordinator found = failure ? *failure : locate(request, message.key_type, message.key);
-    co_return protocol::FindCoordinatorResponse{.error_code = found.error_code,
-                                                .error_message = std::move(found.error_message),
-                                                .node_id = found.node_id,
-                                                .host = std::move(found.host),
-                                                .port = found.port};
-  }
+io::Task<protocol::FindCoordinatorResponse> handle_find(
+    Request& request, protocol::FindCoordinatorRequest message, MayDescribeGroup may_see_group,
+    OnTransactionalId<security::Operation::describe> may_see_transaction) {
+  const bool of_group = message.key_type == kGroupKey;
+  const auto is_allowed = [&](const std::string& key) {
+    return of_group ? may_see_group(key) : message.key_type != kTransactionKey || may_see_transaction(key);
+  };
+  if (request.version < kFirstBatchedVersion) message.coordinator_keys = {std::move(message.key)};
   protocol::FindCoordinatorResponse response;
+  // Not before a key is allowed, since it may create a topic.
+  bool prepared = false;
+  std::optional<Coordinator> failure;
   for (std::string& key : message.coordinator_keys) {
-    response.coordinators.push_back(failure ? *failure : locate(request, message.key_type, key));
+    if (is_allowed(key)) {
+      if (!std::exchange(prepared, true)) failure = co_await prepare_key_type(request, message.key_type);
+      response.coordinators.push_back(failure ? *failure : locate(request, message.key_type, key));
+    } else {
+      response.coordinators.push_back(
+          none(of_group ? kGroupDenied : ErrorCode::transactional_id_authorization_failed,
+               "Authorization failed."));
+    }
     response.coordinators.back().key = std::move(key);
   }
-  co_return response;
+  if (request.version >= kFirstBatchedVersion) co_return response;
+  Coordinator& found = response.coordinators.front();
+  co_return protocol::FindCoordinatorResponse{.error_code = found.error_code,
+                                              .error_message = std::move(found.error_message),
+                                              .node_id = found.node_id,
+                                              .host = std::move(found.host),
+                                              .port = found.port};
 }
 
 }  // namespace

@@ -18,6 +18,10 @@ using protocol::ElectLeadersResponse;
 using protocol::ErrorCode;
 using protocol::ListPartitionReassignmentsRequest;
 using protocol::ListPartitionReassignmentsResponse;
+using MayAlter = OnCluster<security::Operation::alter>;
+
+constexpr ErrorCode kDenied = ErrorCode::cluster_authorization_failed;
+constexpr const char* kDeniedMessage = "Cluster authorization failed.";
 
 std::vector<PartitionName> lacking_leader(const metadata::Image& image, Election election) {
   std::vector<PartitionName> names;
@@ -51,7 +55,40 @@ io::Task<ElectLeadersResponse> elect_all(Request& request, Election election) {
   co_return response;
 }
 
-io::Task<ElectLeadersResponse> handle_elect_leaders(Request& request, ElectLeadersRequest message) {
+// A denial is given for the whole and for each partition, since clients differ in where they look.
+ElectLeadersResponse deny(const ElectLeadersRequest& message) {
+  ElectLeadersResponse response{.error_code = kDenied};
+  if (!message.topic_partitions) return response;
+  for (const auto& [topic, indexes] : *message.topic_partitions) {
+    auto& replies = response.replica_election_results.emplace_back(topic).partition_result;
+    for (const int32_t index : indexes) replies.push_back({index, kDenied, kDeniedMessage});
+  }
+  return response;
+}
+
+AlterPartitionReassignmentsResponse deny(const AlterPartitionReassignmentsRequest& message) {
+  AlterPartitionReassignmentsResponse response{.error_code = kDenied, .error_message = kDeniedMessage};
+  for (const auto& [topic, partitions] : message.topics) {
+    auto& replies = response.responses.emplace_back(topic).partitions;
+    for (const auto& partition : partitions)
+      replies.push_back({partition.partition_index, kDenied, kDeniedMessage});
+  }
+  return response;
+}
+
+ListPartitionReassignmentsResponse deny(const ListPartitionReassignmentsRequest& message) {
+  ListPartitionReassignmentsResponse response{.error_code = kDenied, .error_message = kDeniedMessage};
+  if (!message.topics) return response;
+  for (const auto& [topic, indexes] : *message.topics) {
+    auto& replies = response.topics.emplace_back(topic).partitions;
+    for (const int32_t index : indexes) replies.push_back({index});
+  }
+  return response;
+}
+
+io::Task<ElectLeadersResponse> handle_elect_leaders(Request& request, ElectLeadersRequest message,
+                                                    MayAlter may_alter) {
+  if (!may_alter()) co_return deny(message);
   const auto election = static_cast<Election>(message.election_type);
   if (election != Election::preferred && election != Election::unclean) {
     co_return ElectLeadersResponse{.error_code = ErrorCode::invalid_request};
@@ -77,7 +114,8 @@ io::Task<ElectLeadersResponse> handle_elect_leaders(Request& request, ElectLeade
 }
 
 io::Task<AlterPartitionReassignmentsResponse> handle_alter_reassignments(
-    Request& request, AlterPartitionReassignmentsRequest message) {
+    Request& request, AlterPartitionReassignmentsRequest message, MayAlter may_alter) {
+  if (!may_alter()) co_return deny(message);
   std::vector<controller::Reassignment> wanted;
   for (const auto& [topic, partitions] : message.topics) {
     for (const auto& [index, replicas] : partitions) {
@@ -112,7 +150,9 @@ void list_if_moving(const metadata::Topic& topic, int32_t index,
 }
 
 io::Task<ListPartitionReassignmentsResponse> handle_list_reassignments(
-    Request& request, ListPartitionReassignmentsRequest message) {
+    Request& request, ListPartitionReassignmentsRequest message,
+    OnCluster<security::Operation::describe> may_describe) {
+  if (!may_describe()) co_return deny(message);
   const metadata::Image& image = *request.shard.image();
   ListPartitionReassignmentsResponse response;
   if (!message.topics) {

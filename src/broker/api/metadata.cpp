@@ -20,6 +20,9 @@ using protocol::DescribeTopicPartitionsResponse;
 using protocol::ErrorCode;
 using protocol::MetadataRequest;
 using protocol::MetadataResponse;
+using security::Operation;
+using MayDescribe = OnTopic<Operation::describe>;
+using MayDescribeCluster = OnCluster<Operation::describe>;
 
 constexpr int16_t kFirstVersionByTopicId = 12;
 constexpr int16_t kFirstVersionWithListenerError = 6;
@@ -27,22 +30,9 @@ constexpr int32_t kMaxPartitionsPerPage = 2000;
 constexpr int8_t kBrokerEndpoint = 1;
 constexpr int8_t kControllerEndpoint = 2;
 
-// Bits at the numbers of Kafka's ACL operations.
-constexpr int32_t kRead = 1 << 3;
-constexpr int32_t kWrite = 1 << 4;
-constexpr int32_t kCreate = 1 << 5;
-constexpr int32_t kDelete = 1 << 6;
-constexpr int32_t kAlter = 1 << 7;
-constexpr int32_t kDescribe = 1 << 8;
-constexpr int32_t kClusterAction = 1 << 9;
-constexpr int32_t kDescribeConfigs = 1 << 10;
-constexpr int32_t kAlterConfigs = 1 << 11;
-constexpr int32_t kIdempotentWrite = 1 << 12;
-
-// Without an authorizer, a client may do all that applies to a resource.
-constexpr int32_t kCommonOperations = kCreate | kAlter | kDescribe | kDescribeConfigs | kAlterConfigs;
-constexpr int32_t kTopicOperations = kCommonOperations | kRead | kWrite | kDelete;
-constexpr int32_t kClusterOperations = kCommonOperations | kClusterAction | kIdempotentWrite;
+int32_t cluster_operations(const MayDescribeCluster& may_describe) {
+  return may_describe.quietly() ? may_describe.operations() : 0;
+}
 
 bool can_reach(const Request& request, const metadata::Image& image, BrokerId id) {
   return image.is_live(id) && image.find_broker(id)->find_endpoint(request.client.listener) != nullptr;
@@ -106,13 +96,20 @@ ErrorCode error_of_missing(std::string_view name) {
 using CreationErrors = std::map<std::string, ErrorCode>;
 
 // Some clients give up on any answer but a finished topic, so the reply waits for the creation.
-io::Task<CreationErrors> create_missing(Request& request, const std::vector<MetadataRequest::Topic>& topics) {
+io::Task<CreationErrors> create_missing(Request& request, const std::vector<MetadataRequest::Topic>& topics,
+                                        MayDescribe may_describe, OnCluster<Operation::create> may_create_all,
+                                        OnTopic<Operation::create> may_create) {
+  CreationErrors errors;
   std::set<std::string_view> missing;
   for (const auto& [id, name] : topics) {
     if (id.valid() || !name || request.shard.image()->find_topic(*name) != nullptr) continue;
-    if (metadata::check_topic_name(*name)) missing.insert(*name);
+    if (!may_describe(*name)) continue;
+    if (!may_create_all.quietly() && !may_create(*name)) {
+      errors[*name] = ErrorCode::topic_authorization_failed;
+    } else if (metadata::check_topic_name(*name)) {
+      missing.insert(*name);
+    }
   }
-  CreationErrors errors;
   if (missing.empty()) co_return errors;
   const std::vector<std::string> names(missing.begin(), missing.end());
   const auto outcomes = co_await request.controller().ensure_topics(names);
@@ -127,7 +124,8 @@ io::Task<CreationErrors> create_missing(Request& request, const std::vector<Meta
 
 std::vector<MetadataResponse::Topic> describe_named(const Request& request, const metadata::Image& image,
                                                     const std::vector<MetadataRequest::Topic>& topics,
-                                                    const CreationErrors& creation_errors) {
+                                                    const CreationErrors& creation_errors,
+                                                    const MayDescribe& may_describe) {
   std::vector<MetadataResponse::Topic> replies;
   std::set<std::pair<TopicId, std::string_view>> answered;
   for (const auto& [id, name] : topics) {
@@ -138,7 +136,12 @@ std::vector<MetadataResponse::Topic> describe_named(const Request& request, cons
       continue;
     }
     if (!answered.emplace(id, by_id ? std::string_view() : std::string_view(*name)).second) continue;
-    if (const metadata::Topic* topic = by_id ? image.find_topic(id) : image.find_topic(*name)) {
+    const metadata::Topic* topic = by_id ? image.find_topic(id) : image.find_topic(*name);
+    if (by_id ? topic != nullptr && !may_describe(topic->name) : !may_describe(*name)) {
+      replies.push_back({.error_code = ErrorCode::topic_authorization_failed,
+                         .name = by_id ? std::nullopt : name,
+                         .topic_id = id});
+    } else if (topic != nullptr) {
       replies.push_back(describe_topic(request, image, *topic));
     } else if (by_id) {
       replies.push_back({.error_code = ErrorCode::unknown_topic_id, .name = std::nullopt, .topic_id = id});
@@ -153,11 +156,16 @@ std::vector<MetadataResponse::Topic> describe_named(const Request& request, cons
   return replies;
 }
 
-io::Task<MetadataResponse> handle_metadata(Request& request, MetadataRequest message) {
+io::Task<MetadataResponse> handle_metadata(Request& request, MetadataRequest message,
+                                           MayDescribe may_describe,
+                                           OnCluster<Operation::create> may_create_all,
+                                           OnTopic<Operation::create> may_create,
+                                           MayDescribeCluster may_describe_cluster) {
   const bool wants_all = !message.topics || (request.version == 0 && message.topics->empty());
   CreationErrors creation_errors;
   if (!wants_all && message.allow_auto_topic_creation && request.config().auto_create_topics_enable) {
-    creation_errors = co_await create_missing(request, *message.topics);
+    creation_errors =
+        co_await create_missing(request, *message.topics, may_describe, may_create_all, may_create);
   }
 
   const metadata::Image& image = *request.shard.image();
@@ -169,22 +177,25 @@ io::Task<MetadataResponse> handle_metadata(Request& request, MetadataRequest mes
   }
   if (wants_all) {
     for (const metadata::TopicPtr& topic : image.topics()) {
-      response.topics.push_back(describe_topic(request, image, *topic));
+      if (may_describe.quietly(topic->name))
+        response.topics.push_back(describe_topic(request, image, *topic));
     }
   } else {
-    response.topics = describe_named(request, image, *message.topics, creation_errors);
+    response.topics = describe_named(request, image, *message.topics, creation_errors, may_describe);
   }
   if (message.include_cluster_authorized_operations)
-    response.cluster_authorized_operations = kClusterOperations;
+    response.cluster_authorized_operations = cluster_operations(may_describe_cluster);
   if (message.include_topic_authorized_operations) {
     for (auto& topic : response.topics) {
-      if (topic.name) topic.topic_authorized_operations = kTopicOperations;
+      if (topic.name && topic.error_code != ErrorCode::topic_authorization_failed)
+        topic.topic_authorized_operations = may_describe.operations(*topic.name);
     }
   }
   co_return response;
 }
 
-io::Task<DescribeClusterResponse> handle_describe_cluster(Request& request, DescribeClusterRequest message) {
+io::Task<DescribeClusterResponse> handle_describe_cluster(Request& request, DescribeClusterRequest message,
+                                                          MayDescribeCluster may_describe) {
   if (message.endpoint_type != kBrokerEndpoint) {
     co_return DescribeClusterResponse{
         .error_code = message.endpoint_type == kControllerEndpoint ? ErrorCode::mismatched_endpoint_type
@@ -200,15 +211,16 @@ io::Task<DescribeClusterResponse> handle_describe_cluster(Request& request, Desc
     response.brokers.push_back({id.value, address->host, address->port, broker.rack, broker.fenced});
   }
   if (message.include_cluster_authorized_operations)
-    response.cluster_authorized_operations = kClusterOperations;
+    response.cluster_authorized_operations = cluster_operations(may_describe);
   co_return response;
 }
 
 // One reply's worth of DescribeTopicPartitions.
 class Page {
  public:
-  Page(const Request& request, const DescribeTopicPartitionsRequest& message)
+  Page(const Request& request, const DescribeTopicPartitionsRequest& message, MayDescribe may_describe)
       : request_(request),
+        may_describe_(may_describe),
         cursor_(message.cursor.value_or(DescribeTopicPartitionsRequest::Cursor())),
         room_(std::clamp(message.response_partition_limit, 1, kMaxPartitionsPerPage)) {}
 
@@ -224,7 +236,7 @@ class Page {
     auto& reply = response_.topics.emplace_back();
     reply.name = name;
     reply.is_internal = metadata::is_internal_topic(name);
-    reply.topic_authorized_operations = kTopicOperations;
+    reply.topic_authorized_operations = may_describe_.operations(name);
     const metadata::Image& image = *request_.shard.image();
     const metadata::Topic* topic = image.find_topic(name);
     if (topic == nullptr) {
@@ -245,13 +257,14 @@ class Page {
 
  private:
   const Request& request_;
+  const MayDescribe may_describe_;
   const DescribeTopicPartitionsRequest::Cursor cursor_;
   int32_t room_;
   DescribeTopicPartitionsResponse response_;
 };
 
 io::Task<DescribeTopicPartitionsResponse> handle_describe_topic_partitions(
-    Request& request, DescribeTopicPartitionsRequest message) {
+    Request& request, DescribeTopicPartitionsRequest message, MayDescribe may_describe) {
   std::set<std::string_view> names;
   for (const auto& topic : message.topics) names.insert(topic.name);
   if (const auto& cursor = message.cursor;
@@ -263,16 +276,26 @@ io::Task<DescribeTopicPartitionsResponse> handle_describe_topic_partitions(
     co_return refusal;
   }
 
-  Page page(request, message);
+  Page page(request, message, may_describe);
   if (names.empty()) {
     const auto& all = request.shard.image()->topics();
     for (auto topic = all.lower_bound(page.first_name()); topic != all.end() && !page.full(); ++topic) {
-      page.add((*topic)->name);
+      if (may_describe.quietly((*topic)->name)) page.add((*topic)->name);
     }
   }
-  for (auto name = names.lower_bound(page.first_name()); name != names.end() && !page.full(); ++name)
-    page.add(*name);
-  co_return std::move(page).finish();
+  std::vector<std::string_view> denied;
+  for (auto name = names.lower_bound(page.first_name()); name != names.end() && !page.full(); ++name) {
+    if (may_describe(*name)) {
+      page.add(*name);
+    } else {
+      denied.push_back(*name);
+    }
+  }
+  DescribeTopicPartitionsResponse response = std::move(page).finish();
+  for (const std::string_view name : denied)
+    response.topics.push_back(
+        {.error_code = ErrorCode::topic_authorization_failed, .name = std::string(name)});
+  co_return response;
 }
 
 }  // namespace

@@ -14,14 +14,22 @@ inline constexpr size_t kMaxPartitionsPerRequest = 100'000;
 // A topic as a request names it: by id from some version on, else by name.
 class NamedTopic {
  public:
-  NamedTopic(const metadata::Image& image, std::string_view name) : topic_(image.find_topic(name)) {}
-  NamedTopic(const metadata::Image& image, std::string_view name, const TopicId& id, bool by_id)
-      : topic_(by_id ? image.find_topic(id) : image.find_topic(name)), by_id_(by_id) {}
+  // `may(name)` says whether the client may use the topic. One that may not is told the same whether or not a
+  // topic has that name.
+  template <typename May>
+  NamedTopic(const metadata::Image& image, const May& may, std::string_view name, const TopicId& id = {},
+             bool by_id = false)
+      : topic_(by_id ? image.find_topic(id) : image.find_topic(name)), by_id_(by_id) {
+    denied_ = by_id ? topic_ != nullptr && !may(topic_->name) : !may(name);
+  }
+
+  bool is_denied() const { return denied_; }
 
   // Only after partition() has succeeded.
   const metadata::Topic& topic() const { return *topic_; }
 
   Result<PartitionId> partition(int32_t index) const {
+    if (denied_) return fail(Errc::unauthorized, "Topic authorization failed.");
     if (topic_ == nullptr)
       return fail(by_id_ ? Errc::unknown_topic_id : Errc::unknown_topic, "no such topic");
     if (topic_->find_partition(index) == nullptr) {
@@ -32,8 +40,15 @@ class NamedTopic {
 
  private:
   const metadata::Topic* topic_;
-  bool by_id_ = false;
+  bool by_id_;
+  bool denied_;
 };
+
+// As to_error_code(), where what can be denied is a topic.
+inline protocol::ErrorCode partition_error(Errc code) {
+  return code == Errc::unauthorized ? protocol::ErrorCode::topic_authorization_failed
+                                    : protocol::to_error_code(code);
+}
 
 // Work is done, and a name copied, for each partition that a request lists. So a small request could ask for
 // a great deal of both; this closes the connection of one that is past what any real client sends.

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "broker/api/broker_rights.h"
 #include "broker/api/partition_lookup.h"
 #include "protocol/list_offsets.h"
 #include "protocol/offset_for_leader_epoch.h"
@@ -16,6 +17,7 @@ using protocol::OffsetForLeaderEpochRequest;
 using protocol::OffsetForLeaderEpochResponse;
 using protocol::to_error_code;
 using storage::TimedOffset;
+using MayDescribe = OnTopic<security::Operation::describe>;
 
 // Timestamps that are questions.
 constexpr int64_t kLatest = -1;
@@ -67,24 +69,30 @@ struct FindOffset {
   }
 };
 
-io::Task<ListOffsetsResponse> handle_list_offsets(Request& request, ListOffsetsRequest message) {
+io::Task<ListOffsetsResponse> handle_list_offsets(Request& request, ListOffsetsRequest message,
+                                                  MayDescribe may_describe, MayActAsBroker may_act) {
   if (!within_limits(request, message.topics, &ListOffsetsRequest::Topic::name))
     co_return ListOffsetsResponse();
   std::map<std::pair<std::string_view, int32_t>, int> mentions;
   for (const auto& topic : message.topics) {
     for (const auto& asked : topic.partitions) ++mentions[{topic.name, asked.partition_index}];
   }
+  const bool refused =
+      is_replica_id(message.replica_id) && !is_proven_broker(request) && !may_act_as_broker(request, may_act);
+  const auto may = [&](std::string_view topic) { return !refused && may_describe(topic); };
   ListOffsetsResponse response;
   std::vector<FindOffset> questions;
   std::vector<ListOffsetsResponse::Partition*> replies;
   for (const auto& topic : message.topics) {
-    const NamedTopic named(*request.shard.image(), topic.name);
+    const NamedTopic named(*request.shard.image(), may, topic.name);
     auto& partitions = response.topics.emplace_back(topic.name).partitions;
     partitions.reserve(topic.partitions.size());
     for (const auto& asked : topic.partitions) {
       auto& reply = partitions.emplace_back(asked.partition_index);
       const Result<PartitionId> partition = named.partition(asked.partition_index);
-      if (mentions[{topic.name, asked.partition_index}] > 1) {
+      if (named.is_denied()) {
+        reply.error_code = ErrorCode::topic_authorization_failed;
+      } else if (mentions[{topic.name, asked.partition_index}] > 1) {
         reply.error_code = ErrorCode::invalid_request;
       } else if (asked.timestamp < lowest_timestamp_in(request.version)) {
         reply.error_code = ErrorCode::unsupported_version;
@@ -126,12 +134,15 @@ struct FindEpochEnd {
 };
 
 io::Task<OffsetForLeaderEpochResponse> handle_epoch_ends(Request& request,
-                                                         OffsetForLeaderEpochRequest message) {
+                                                         OffsetForLeaderEpochRequest message,
+                                                         MayDescribe may_describe, MayActAsBroker may_act) {
+  const bool sees_all = is_proven_broker(request) || may_act.quietly();
+  const auto may = [&](std::string_view topic) { return sees_all || may_describe(topic); };
   OffsetForLeaderEpochResponse response;
   std::vector<FindEpochEnd> questions;
   std::vector<OffsetForLeaderEpochResponse::Partition*> replies;
   for (const auto& topic : message.topics) {
-    const NamedTopic named(*request.shard.image(), topic.topic);
+    const NamedTopic named(*request.shard.image(), may, topic.topic);
     auto& partitions = response.topics.emplace_back(topic.topic).partitions;
     partitions.reserve(topic.partitions.size());
     for (const auto& asked : topic.partitions) {
@@ -141,7 +152,7 @@ io::Task<OffsetForLeaderEpochResponse> handle_epoch_ends(Request& request,
             {*partition, LeaderEpoch(asked.current_leader_epoch), LeaderEpoch(asked.leader_epoch)});
         replies.push_back(&reply);
       } else {
-        reply.error_code = to_error_code(partition.error().code);
+        reply.error_code = partition_error(partition.error().code);
       }
     }
   }

@@ -9,6 +9,7 @@ namespace {
 using protocol::ErrorCode;
 using protocol::InitProducerIdRequest;
 using protocol::InitProducerIdResponse;
+using security::Operation;
 
 constexpr int16_t kFirstInitWithProducerFenced = 4;
 
@@ -32,7 +33,15 @@ io::Task<InitProducerIdResponse> init_transactional(Request& request, InitProduc
       .producer_epoch = verdict.producer.epoch};
 }
 
-io::Task<InitProducerIdResponse> handle_init_producer_id(Request& request, InitProducerIdRequest message) {
+io::Task<InitProducerIdResponse> handle_init_producer_id(
+    Request& request, InitProducerIdRequest message, OnTransactionalId<Operation::write> may_transact,
+    OnTopic<Operation::write> may_write, OnCluster<Operation::idempotent_write> may_be_idempotent) {
+  if (message.transactional_id) {
+    if (!may_transact(*message.transactional_id))
+      co_return refusal(ErrorCode::transactional_id_authorization_failed);
+  } else if (!may_write.on_some() && !may_be_idempotent()) {
+    co_return refusal(ErrorCode::cluster_authorization_failed);
+  }
   if ((message.producer_id == -1) != (message.producer_epoch == -1) || message.transactional_id == "") {
     co_return refusal(ErrorCode::invalid_request);
   }

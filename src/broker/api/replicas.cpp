@@ -31,18 +31,19 @@ struct DeleteBefore {
   }
 };
 
-io::Task<DeleteRecordsResponse> handle_delete_records(Request& request, DeleteRecordsRequest message) {
+io::Task<DeleteRecordsResponse> handle_delete_records(Request& request, DeleteRecordsRequest message,
+                                                      OnTopic<security::Operation::remove> may_delete) {
   DeleteRecordsResponse response;
   std::vector<DeleteBefore> deletions;
   std::vector<DeleteRecordsResponse::Partition*> replies;
   for (const auto& topic : message.topics) {
-    const NamedTopic named(*request.shard.image(), topic.name);
+    const NamedTopic named(*request.shard.image(), may_delete, topic.name);
     auto& partitions = response.topics.emplace_back(topic.name).partitions;
     partitions.reserve(topic.partitions.size());
     for (const auto& asked : topic.partitions) {
       auto& reply = partitions.emplace_back(asked.partition_index, -1);
       if (const Result<PartitionId> partition = named.partition(asked.partition_index); !partition) {
-        reply.error_code = to_error_code(partition.error().code);
+        reply.error_code = partition_error(partition.error().code);
       } else if (metadata::is_internal_topic(topic.name)) {
         reply.error_code = to_error_code(Errc::invalid_topic);
       } else {
@@ -88,16 +89,19 @@ std::set<PartitionId> partitions_asked(const metadata::Image& image, const Descr
     }
     return asked;
   }
-  for (const auto& topic : *message.topics) {
-    const NamedTopic named(image, topic.topic);
-    for (const int32_t index : topic.partitions) {
-      if (const Result<PartitionId> partition = named.partition(index)) asked.insert(*partition);
+  for (const auto& [name, indexes] : *message.topics) {
+    const metadata::Topic* topic = image.find_topic(name);
+    for (const int32_t index : indexes) {
+      if (topic != nullptr && topic->find_partition(index) != nullptr) asked.insert({topic->id, index});
     }
   }
   return asked;
 }
 
-io::Task<DescribeLogDirsResponse> handle_describe_log_dirs(Request& request, DescribeLogDirsRequest message) {
+io::Task<DescribeLogDirsResponse> handle_describe_log_dirs(
+    Request& request, DescribeLogDirsRequest message, OnCluster<security::Operation::describe> may_describe) {
+  if (!may_describe())
+    co_return DescribeLogDirsResponse{.error_code = protocol::ErrorCode::cluster_authorization_failed};
   const metadata::ImagePtr image = request.image();
   std::vector<MeasureLog> logs;
   for (const PartitionId& id : partitions_asked(*image, message)) logs.push_back({id});
@@ -128,7 +132,7 @@ io::Task<DescribeLogDirsResponse> handle_describe_log_dirs(Request& request, Des
   co_return response;
 }
 
-io::Task<LogStartResponse> handle_log_start(Request& request, LogStartRequest message) {
+io::Task<LogStartResponse> handle_log_start(Request& request, LogStartRequest message, BrokersOnly) {
   const PartitionId id{message.topic_id, message.partition};
   replication::Replicas& replicas = request.node().owner_of(id).replicas();
   co_return co_await io::run_on(replicas.loop(), [&replicas, id, epoch = LeaderEpoch(message.leader_epoch)] {
@@ -144,7 +148,7 @@ io::Task<LogStartResponse> handle_log_start(Request& request, LogStartRequest me
 std::vector<Api> replicas_apis() {
   return {serve<DeleteRecordsRequest, handle_delete_records>(),
           serve<DescribeLogDirsRequest, handle_describe_log_dirs>(),
-          serve_privately<LogStartRequest, handle_log_start>()};
+          serve<LogStartRequest, handle_log_start>()};
 }
 
 }  // namespace millrace::broker

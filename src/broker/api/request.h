@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "broker/api/first_batches.h"
+#include "broker/api/needs.h"
 #include "broker/api/throttle.h"
 #include "broker/identity.h"
 #include "broker/shard.h"
@@ -14,6 +15,7 @@
 namespace millrace::broker {
 
 class FetchSessions;
+struct Verdicts;
 
 // What handlers know of, and keep with, one connection.
 struct Client : Identity {
@@ -28,6 +30,7 @@ struct Client : Identity {
   FirstBatches first_batches;
   // The one loop that owned every partition, or the coordinator, of the last request, if there was just one.
   Shard* sole_owner = nullptr;
+  std::shared_ptr<Verdicts> verdicts;
 };
 
 // One request, on its connection's loop. It outlives its handler. If the connection closes, the handler is
@@ -46,6 +49,11 @@ struct Request {
 
   bool from_broker = false;  // A follower's fetch, or one of the private APIs. No quota applies.
   io::Millis throttle{};     // How long its connection goes unread once it is answered.
+
+  protocol::ApiKey api_key{};
+  Needs checked = 0;         // What its handler has asked an authorizer.
+  size_t weight = SIZE_MAX;  // In memory: the most that it may have, and once it is decoded, what it has.
+  size_t work = 0;           // Done on the loop to check its batches.
 
   Node& node() const { return shard.node(); }
   const config::BrokerConfig& config() const { return node().config; }
@@ -67,21 +75,40 @@ struct Api {
   std::optional<int16_t> advertised_min_version;
   // For other brokers alone: served only on a cluster's inter-broker listener, and never advertised.
   bool is_private = false;
+  Needs needs = 0;
 };
 
-template <typename Message>
-using Handler = io::Task<typename Message::Response> (*)(Request&, Message);
+// Runs a handler with the needs that it declares.
+class Gate {
+  template <typename Message, auto handler, typename... Declared>
+  friend Api make_api(int16_t min_version, int16_t max_version);
 
-namespace detail {
+  template <typename Need>
+  static Need make(Request* checked) {
+    if constexpr (Need::kNeed == 0) {
+      return {};
+    } else if constexpr (std::is_base_of_v<Check, Need>) {
+      return Need(checked);
+    } else {
+      return Need(decltype(Need::check_)(checked));
+    }
+  }
 
-template <typename Message, Handler<Message> handler>
-io::Task<io::Outgoing> decode_and_handle(Request& request, ByteView body) {
-  Result<Message> message = protocol::decode<Message>(body, request.version);
+  template <typename Message, auto handler, typename... Declared>
+  static io::Task<io::Outgoing> run(Request& request, ByteView body);
+};
+
+template <typename Message, auto handler, typename... Declared>
+io::Task<io::Outgoing> Gate::run(Request& request, ByteView body) {
+  Result<Message> message = protocol::decode_and_weigh<Message>(body, request.version, request.weight);
   if (!message) {
     request.close_because = std::move(message.error().message);
     co_return io::Outgoing();
   }
-  typename Message::Response response = co_await handler(request, std::move(*message));
+  request.api_key = Message::kApiKey;
+  [[maybe_unused]] Request* const checked = request.config().authorizer ? &request : nullptr;
+  typename Message::Response response =
+      co_await handler(request, std::move(*message), make<Declared>(checked)...);
   if (request.silent || request.close_because) co_return io::Outgoing();
   if constexpr (requires { response.throttle_time_ms; }) {
     if (is_metered(request)) {
@@ -92,21 +119,26 @@ io::Task<io::Outgoing> decode_and_handle(Request& request, ByteView body) {
   co_return protocol::frame_response(request.correlation_id, response, request.version);
 }
 
-}  // namespace detail
-
-// Declares a handler, `io::Task<M::Response> handle(Request&, M message)`, and the versions that it serves.
-template <typename Message, Handler<Message> handler>
-Api serve(int16_t min_version = Message::kMinVersion, int16_t max_version = Message::kMaxVersion) {
-  return {Message::kApiKey, min_version, max_version, Message::kFirstFlexibleVersion,
-          &detail::decode_and_handle<Message, handler>};
+template <typename Message, auto handler, typename... Declared>
+Api make_api(int16_t min_version, int16_t max_version) {
+  return {.key = Message::kApiKey,
+          .min_version = min_version,
+          .max_version = max_version,
+          .first_flexible_version = Message::kFirstFlexibleVersion,
+          .run = &Gate::run<Message, handler, Declared...>,
+          .is_private = (std::is_same_v<Declared, BrokersOnly> || ...),
+          .needs = (Declared::kNeed | ... | 0)};
 }
 
-// As serve(), for one of Millrace's own APIs.
-template <typename Message, Handler<Message> handler>
-Api serve_privately() {
-  Api api = serve<Message, handler>();
-  api.is_private = true;
-  return api;
+// Registers a handler, `io::Task<M::Response> handle(Request&, M message, NEEDS...)`, and the versions that
+// it serves. NEEDS are OpenToAll, or BrokersOnly, or one or more of OnTopic, OnGroup, OnTransactionalId and
+// OnCluster.
+template <typename Message, auto handler>
+Api serve(int16_t min_version = Message::kMinVersion, int16_t max_version = Message::kMaxVersion) {
+  return [&]<typename... Declared>(io::Task<typename Message::Response> (*)(Request&, Message, Declared...)) {
+    static_assert(sizeof...(Declared) > 0, "A handler must declare what it needs: see needs.h.");
+    return make_api<Message, handler, Declared...>(min_version, max_version);
+  }(handler);
 }
 
 // Each is defined in the file of its name, as `return {serve<protocol::MetadataRequest, handle_metadata>(),

@@ -1,3 +1,5 @@
+#include <algorithm>
+#include <map>
 #include <set>
 
 #include "broker/api/configs_in_force.h"
@@ -22,9 +24,27 @@ using protocol::CreateTopicsResponse;
 using protocol::DeleteTopicsRequest;
 using protocol::DeleteTopicsResponse;
 using protocol::ErrorCode;
+using security::Operation;
 
 constexpr int16_t kFirstVersionWithTopicConfigs = 5;
 constexpr int16_t kFirstVersionWithDeletionDisabled = 3;
+
+// Answers the topics that `may` denies, and takes them out of `topics`.
+template <typename Topic, typename Reply, typename May>
+void answer_denied(std::vector<Topic>& topics, std::vector<Reply>& replies, const May& may) {
+  std::map<std::string, size_t> positions;
+  std::erase_if(topics, [&](const Topic& topic) {
+    if (may(topic.name)) return false;
+    const auto [position, fresh] = positions.try_emplace(topic.name, replies.size());
+    if (fresh) {
+      note_denial(replies.emplace_back(topic.name));
+    } else {
+      note_outcome(replies[position->second],
+                   Result<>(fail(Errc::invalid_request, "The request names it twice.")));
+    }
+    return true;
+  });
+}
 
 controller::NewTopic to_new_topic(const CreateTopicsRequest::Topic& wanted) {
   controller::NewTopic topic{wanted.name, wanted.num_partitions, wanted.replication_factor};
@@ -37,7 +57,6 @@ controller::NewTopic to_new_topic(const CreateTopicsRequest::Topic& wanted) {
 
 void describe_created(const Request& request, const controller::CreatedTopic& created,
                       CreateTopicsResponse::Topic& reply) {
-  reply.topic_id = created.id;
   reply.num_partitions = created.partitions;
   reply.replication_factor = created.replication_factor;
   const metadata::Image& image = *request.shard.image();
@@ -53,35 +72,78 @@ void describe_created(const Request& request, const controller::CreatedTopic& cr
   }
 }
 
-io::Task<CreateTopicsResponse> handle_create_topics(Request& request, CreateTopicsRequest message) {
+io::Task<CreateTopicsResponse> handle_create_topics(Request& request, CreateTopicsRequest message,
+                                                    OnCluster<Operation::create> may_create_all,
+                                                    OnTopic<Operation::create> may_create,
+                                                    OnTopic<Operation::describe_configs> may_see_configs) {
+  CreateTopicsResponse response;
+  if (!may_create_all.quietly()) answer_denied(message.topics, response.topics, may_create);
   std::vector<controller::NewTopic> topics;
   topics.reserve(message.topics.size());
   for (const auto& wanted : message.topics) topics.push_back(to_new_topic(wanted));
   const auto outcomes = co_await request.controller().create_topics(
       std::move(topics), message.validate_only ? Mode::validate_only : Mode::commit);
 
-  CreateTopicsResponse response;
   std::set<std::string_view> answered;
   for (size_t i = 0; i < outcomes.size(); ++i) {
     if (!answered.insert(message.topics[i].name).second) continue;
     CreateTopicsResponse::Topic reply{.name = message.topics[i].name};
     note_outcome(reply, outcomes[i]);
-    if (outcomes[i] && request.version >= kFirstVersionWithTopicConfigs)
-      describe_created(request, *outcomes[i], reply);
+    if (outcomes[i] && request.version >= kFirstVersionWithTopicConfigs) {
+      reply.topic_id = outcomes[i]->id;
+      if (may_see_configs.quietly(reply.name)) {
+        describe_created(request, *outcomes[i], reply);
+      } else {
+        reply.topic_config_error_code = ErrorCode::topic_authorization_failed;
+      }
+    }
     response.topics.push_back(std::move(reply));
   }
   co_return response;
 }
 
-io::Task<DeleteTopicsResponse> handle_delete_topics(Request& request, DeleteTopicsRequest message) {
+// Nothing if the controller is to decide. A client that may describe a topic may know whether it exists.
+std::optional<DeleteTopicsResponse::Topic> refuse_deletion(const metadata::Image& image,
+                                                           const controller::TopicName& named,
+                                                           const OnTopic<Operation::remove>& may_delete,
+                                                           const OnTopic<Operation::describe>& may_see) {
+  if (named.name.has_value() == named.id.valid()) return std::nullopt;
+  DeleteTopicsResponse::Topic reply{.name = named.name, .topic_id = named.id};
+  const metadata::Topic* topic = named.name ? image.find_topic(*named.name) : image.find_topic(named.id);
+  if (!named.name && topic == nullptr) {
+    note_outcome(reply,
+                 Result<>(fail(Errc::unknown_topic_id, "No topic has the id {}.", named.id.to_string())));
+    return reply;
+  }
+  const std::string& name = named.name ? *named.name : topic->name;
+  const bool sees = named.name ? may_see(name) : may_see.quietly(name);
+  if ((sees || !named.name) && may_delete(name)) return std::nullopt;
+  if (sees) reply.name = name;
+  note_denial(reply);
+  if (sees && topic == nullptr)
+    note_outcome(reply, Result<>(fail(Errc::unknown_topic, "Topic '{}' does not exist.", name)));
+  return reply;
+}
+
+io::Task<DeleteTopicsResponse> handle_delete_topics(Request& request, DeleteTopicsRequest message,
+                                                    OnCluster<Operation::remove> may_delete_all,
+                                                    OnTopic<Operation::remove> may_delete,
+                                                    OnTopic<Operation::describe> may_see) {
   std::vector<controller::TopicName> topics;
   topics.reserve(message.topic_names.size() + message.topics.size());
   for (std::string& name : message.topic_names) topics.push_back({std::move(name)});
   for (auto& [name, id] : message.topics) topics.push_back({std::move(name), id});
-  const auto outcomes = co_await request.controller().delete_topics(topics);
-
   DeleteTopicsResponse response;
-  std::set<std::pair<std::optional<std::string_view>, TopicId>> answered;
+  std::set<std::pair<std::optional<std::string>, TopicId>> answered;
+  if (request.config().delete_topic_enable && !may_delete_all.quietly()) {
+    std::erase_if(topics, [&](const controller::TopicName& named) {
+      auto refusal = refuse_deletion(*request.shard.image(), named, may_delete, may_see);
+      if (refusal && answered.emplace(named.name, named.id).second) response.responses.push_back(*refusal);
+      return refusal.has_value();
+    });
+  }
+
+  const auto outcomes = co_await request.controller().delete_topics(topics);
   for (size_t i = 0; i < outcomes.size(); ++i) {
     if (!answered.emplace(topics[i].name, topics[i].id).second) continue;
     const controller::TopicName& topic = outcomes[i] ? *outcomes[i] : topics[i];
@@ -106,15 +168,16 @@ controller::TopicGrowth to_growth(const CreatePartitionsRequest::Topic& wanted) 
   return growth;
 }
 
-io::Task<CreatePartitionsResponse> handle_create_partitions(Request& request,
-                                                            CreatePartitionsRequest message) {
+io::Task<CreatePartitionsResponse> handle_create_partitions(Request& request, CreatePartitionsRequest message,
+                                                            OnTopic<Operation::alter> may_alter) {
+  CreatePartitionsResponse response;
+  answer_denied(message.topics, response.results, may_alter);
   std::vector<controller::TopicGrowth> topics;
   topics.reserve(message.topics.size());
   for (const auto& wanted : message.topics) topics.push_back(to_growth(wanted));
   const auto outcomes = co_await request.controller().grow_topics(
       std::move(topics), message.validate_only ? Mode::validate_only : Mode::commit);
 
-  CreatePartitionsResponse response;
   std::set<std::string_view> answered;
   for (size_t i = 0; i < outcomes.size(); ++i) {
     if (!answered.insert(message.topics[i].name).second) continue;

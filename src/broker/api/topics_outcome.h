@@ -13,4 +13,10 @@ void note_outcome(Item& item, const Result<T>& outcome) {
   item.error_message = outcome.error().message;
 }
 
+template <typename Item>
+void note_denial(Item& item, protocol::ErrorCode denial = protocol::ErrorCode::topic_authorization_failed) {
+  item.error_code = denial;
+  item.error_message = "Authorization failed.";
+}
+
 }  // namespace millrace::broker

@@ -17,6 +17,7 @@ using coordinators::TransactionCoordinator;
 using protocol::DescribeProducersResponse;
 using protocol::DescribeTransactionsResponse;
 using protocol::ListTransactionsResponse;
+using security::Operation;
 using DescribedTransaction = DescribeTransactionsResponse::Transaction;
 using ListedTransactions = std::vector<ListTransactionsResponse::Transaction>;
 
@@ -34,7 +35,7 @@ struct ListProducers {
 
 void report_producers(DescribeProducersResponse::Partition& reply, const ListProducers::Answer& producers) {
   if (!producers) {
-    reply.error_code = protocol::to_error_code(producers.error().code);
+    reply.error_code = partition_error(producers.error().code);
     reply.error_message = producers.error().message;
     return;
   }
@@ -46,14 +47,15 @@ void report_producers(DescribeProducersResponse::Partition& reply, const ListPro
 
 // A partition that is named twice is answered once.
 io::Task<DescribeProducersResponse> handle_describe_producers(Request& request,
-                                                              protocol::DescribeProducersRequest message) {
+                                                              protocol::DescribeProducersRequest message,
+                                                              OnTopic<Operation::read> may_read) {
   DescribeProducersResponse response;
   std::vector<ListProducers> asked;
   std::vector<DescribeProducersResponse::Partition*> replies;
   std::set<PartitionId> seen;
   response.topics.reserve(message.topics.size());
   for (auto& topic : message.topics) {
-    const NamedTopic named(*request.shard.image(), topic.name);
+    const NamedTopic named(*request.shard.image(), may_read, topic.name);
     auto& partitions = response.topics.emplace_back(std::move(topic.name)).partitions;
     partitions.reserve(topic.partition_indexes.size());
     for (const int32_t index : topic.partition_indexes) {
@@ -87,13 +89,16 @@ DescribedTransaction describe_transaction(const Transaction* transaction) {
 
 // An id that is named twice is answered once.
 io::Task<DescribeTransactionsResponse> handle_describe_transactions(
-    Request& request, protocol::DescribeTransactionsRequest message) {
+    Request& request, protocol::DescribeTransactionsRequest message,
+    OnTransactionalId<Operation::describe> may_describe, OnTopic<Operation::describe> may_see) {
   DescribeTransactionsResponse response;
   std::set<std::string_view> seen;
   for (const std::string& id : message.transactional_ids) {
     if (!seen.insert(id).second) continue;
     DescribedTransaction described{protocol::ErrorCode::invalid_request};
-    if (!id.empty()) {
+    if (!may_describe(id)) {
+      described.error_code = protocol::ErrorCode::transactional_id_authorization_failed;
+    } else if (!id.empty()) {
       auto outcome = co_await ask_transactions<DescribedTransaction>(
           request.node(), home_of_transaction(*request.shard.image(), id),
           [id](TransactionCoordinator& coordinator, coordinators::Step& step, auto reply) {
@@ -102,6 +107,7 @@ io::Task<DescribeTransactionsResponse> handle_describe_transactions(
       described = outcome ? std::move(*outcome) : DescribedTransaction{error_code_of(outcome.error())};
     }
     described.transactional_id = id;
+    std::erase_if(described.topics, [&](const auto& each) { return !may_see.quietly(each.topic); });
     response.transaction_states.push_back(std::move(described));
   }
   co_return response;
@@ -121,8 +127,9 @@ io::Future<coordinators::Outcome<ListedTransactions>> list_transactions_in(
       });
 }
 
-io::Task<ListTransactionsResponse> handle_list_transactions(Request& request,
-                                                            protocol::ListTransactionsRequest message) {
+io::Task<ListTransactionsResponse> handle_list_transactions(
+    Request& request, protocol::ListTransactionsRequest message,
+    OnTransactionalId<Operation::describe> may_describe) {
   const auto filter = std::make_shared<const coordinators::TransactionFilter>(message);
   if (!filter->is_valid()) {
     co_return ListTransactionsResponse{.error_code = protocol::ErrorCode::invalid_regular_expression};
@@ -141,6 +148,7 @@ io::Task<ListTransactionsResponse> handle_list_transactions(Request& request,
     // A list with a partition left out would hide open transactions. Clients retry this code.
     if (!listed)
       co_return ListTransactionsResponse{.error_code = protocol::ErrorCode::coordinator_load_in_progress};
+    std::erase_if(*listed, [&](const auto& each) { return !may_describe.quietly(each.transactional_id); });
     std::ranges::move(*listed, std::back_inserter(response.transaction_states));
   }
   for (std::string& name : message.state_filters) {

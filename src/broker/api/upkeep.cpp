@@ -24,7 +24,7 @@ struct CopyOut {
   }
 };
 
-io::Task<CopyBatchesResponse> handle_copy_batches(Request& request, CopyBatchesRequest message) {
+io::Task<CopyBatchesResponse> handle_copy_batches(Request& request, CopyBatchesRequest message, BrokersOnly) {
   if (message.from < 0 || message.to <= message.from || message.leader_epoch < 0)
     co_return CopyBatchesResponse{protocol::ErrorCode::invalid_request};
   const CopyOut copy_out{{message.topic_id, message.partition},
@@ -48,7 +48,8 @@ struct ReadCleanedOffset {
   }
 };
 
-io::Task<CleanedOffsetsResponse> handle_cleaned_offsets(Request& request, CleanedOffsetsRequest message) {
+io::Task<CleanedOffsetsResponse> handle_cleaned_offsets(Request& request, CleanedOffsetsRequest message,
+                                                        BrokersOnly) {
   if (message.broker_id != request.config().node_id.value)
     co_return CleanedOffsetsResponse{std::vector<int64_t>(message.partitions.size())};
   std::vector<ReadCleanedOffset> reads;
@@ -62,8 +63,8 @@ io::Task<CleanedOffsetsResponse> handle_cleaned_offsets(Request& request, Cleane
 }  // namespace
 
 std::vector<Api> upkeep_apis() {
-  return {serve_privately<CopyBatchesRequest, handle_copy_batches>(),
-          serve_privately<CleanedOffsetsRequest, handle_cleaned_offsets>()};
+  return {serve<CopyBatchesRequest, handle_copy_batches>(),
+          serve<CleanedOffsetsRequest, handle_cleaned_offsets>()};
 }
 
 }  // namespace millrace::broker

@@ -22,20 +22,6 @@ auto submitting(TransactionCommand command) {
   };
 }
 
-template <typename CodeOf>
-AdditionResult result_by_partition(const Addition& addition, const CodeOf& code_of) {
-  AdditionResult result{addition.transactional_id};
-  for (const auto& topic : addition.topics) {
-    auto& results = result.topic_results.emplace_back(topic.name).results_by_partition;
-    for (const int32_t index : topic.partitions) results.push_back({index, code_of(topic.name, index)});
-  }
-  return result;
-}
-
-AdditionResult uniform_result(const Addition& addition, ErrorCode code) {
-  return result_by_partition(addition, [code](const std::string&, int32_t) { return code; });
-}
-
 std::optional<AdditionResult> refuse_unknown_partitions(const metadata::Image& image,
                                                         const Addition& addition) {
   bool any = false;

@@ -59,4 +59,18 @@ using AdditionResult = protocol::AddPartitionsToTxnResponse::Transaction;
 // Adds the partitions, or only verifies that they were added. The answer lists them as they were given.
 io::Future<AdditionResult> add_partitions_here(Shard& shard, Addition addition);
 
+template <typename CodeOf>
+AdditionResult result_by_partition(const Addition& addition, const CodeOf& code_of) {
+  AdditionResult result{addition.transactional_id};
+  for (const auto& topic : addition.topics) {
+    auto& results = result.topic_results.emplace_back(topic.name).results_by_partition;
+    for (const int32_t index : topic.partitions) results.push_back({index, code_of(topic.name, index)});
+  }
+  return result;
+}
+
+inline AdditionResult uniform_result(const Addition& addition, protocol::ErrorCode code) {
+  return result_by_partition(addition, [code](const std::string&, int32_t) { return code; });
+}
+
 }  // namespace millrace::broker

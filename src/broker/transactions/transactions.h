@@ -10,7 +10,7 @@ namespace millrace::broker {
 struct Transactions {
   explicit Transactions(Shard& shard)
       : service(
-            shard.node().runtime, shard.node().config,
+            shard.node().runtime, shard.node().config, shard.node().capacity,
             [this](std::weak_ptr<const coordinators::Ending> ending) { markers.send(std::move(ending)); }),
         markers(shard, [this](const coordinators::Ending& ending) { service.on_marked(ending); }),
         admissions(shard) {}

@@ -8,6 +8,7 @@
 #include "base/bytes.h"
 #include "coordinators/deadlines.h"
 #include "coordinators/reply.h"
+#include "io/memory_budget.h"
 #include "protocol/join_group.h"
 #include "protocol/sync_group.h"
 
@@ -17,10 +18,19 @@ using JoinReply = Reply<protocol::JoinGroupResponse>;
 using SyncReply = Reply<protocol::SyncGroupResponse>;
 
 // Who sent a request, and in which version.
+// Whose ACLs say which topics a regular expression may match.
+struct Viewer {
+  std::string principal;  // Empty without an authorizer.
+  std::string host;
+
+  auto operator<=>(const Viewer&) const = default;
+};
+
 struct Caller {
   int16_t version = 0;
   std::string client_id{};
   std::string host{};
+  Viewer viewer{};
 };
 
 struct GroupTimeout {
@@ -42,6 +52,12 @@ struct Offer {
   bool operator==(const Offer&) const = default;
 };
 
+inline size_t size_of(const std::vector<Offer>& offers) {
+  size_t size = 0;
+  for (const Offer& offer : offers) size += sizeof offer + offer.name.size() + offer.metadata.size();
+  return size;
+}
+
 struct Member {
   Member(GroupDeadlines& deadlines, const std::string& group, const std::string& member_id)
       : id(member_id), session(deadlines, {GroupTimeout::Kind::session, group, member_id}) {}
@@ -62,6 +78,7 @@ struct Member {
   io::Millis rebalance_timeout{};
   std::vector<Offer> offers;  // The favourite first; no name twice. Set through Roster.
   Bytes assignment;
+  io::MemoryLease memory;
 
   // The session does not run while a request is held, because the member cannot heartbeat behind it.
   JoinReply join;

@@ -15,17 +15,20 @@ void ConsumerGroup::join(Step& step, const Caller& caller, const protocol::JoinG
   const auto said = read_classic_subscription(request.protocols.front().metadata, context_.catalog.image());
   if (!said) return refuse(ErrorCode::inconsistent_group_protocol);
   if (request.member_id.empty() && needs_invitation(caller, request)) {
-    invited_
-        .try_emplace(application->id, context_.deadlines,
-                     GroupTimeout{GroupTimeout::Kind::invitation, id_, application->id})
-        .first->second.set(step.now + io::Millis(request.session_timeout_ms));
+    if (!may_grow(step, context_)) return refuse(ErrorCode::policy_violation);
+    invited_.try_emplace(application->id, context_, id_, application->id,
+                         step.now + io::Millis(request.session_timeout_ms));
     return step.answer(reply, join_failure(ErrorCode::member_id_required, application->id));
   }
 
   application->subscription = said->subscription;
   application->profile.rack_id = said->rack_id;
-  Consumer* member = enrol(step, std::move(*application));
-  if (member == nullptr) return refuse(ErrorCode::unknown_server_error);
+  const auto enrolled = enrol(step, std::move(*application));
+  if (!enrolled) {
+    const bool full = enrolled.error().code == ErrorCode::policy_violation;
+    return refuse(full ? ErrorCode::policy_violation : ErrorCode::unknown_server_error);
+  }
+  Consumer* member = *enrolled;
   invited_.erase(member->id);
   assign_if_due(step);
   reconcile(step, *member, &said->owned);

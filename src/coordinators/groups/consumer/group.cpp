@@ -18,13 +18,21 @@ void ConsumerGroup::restore(Step& step, StoredConsumerGroup stored) {
   epoch_ = *stored.epoch;
   assignment_epoch_ = stored.assignment_epoch.value_or(1);
   topics_hash_ = stored.topics_hash;
+  std::set<TopicId> assigned;
+  for (const auto& [member_id, parts] : stored.members) {
+    if (!parts.target || parts.subscription.pattern.empty()) continue;
+    for (const PartitionId& partition : *parts.target) assigned.insert(partition.topic);
+  }
+  subscriptions_.inherit(std::move(assigned));
   Write remnants;
   for (auto& [member_id, parts] : stored.members) {
     if (!parts.profile || find_instance(parts.profile->instance_id) != nullptr) {
       append(remnants, records().member_removal(member_id));
       continue;
     }
+    const size_t size = records().profile(member_id, *parts.profile, parts.subscription).size();
     Consumer& member = add(member_id, std::move(parts));
+    member.memory = context_.settings.capacity->lease(size);
     renew_session(step, member);
     if (member.progress.epoch != assignment_epoch_) fall_behind(step, member);
     if (!member.progress.revoking.empty()) start_task(step, member);
@@ -95,7 +103,7 @@ bool ConsumerGroup::is_full() const {
 
 // A raised epoch is written before its reason: alone it is harmless, while a change without it is never acted
 // on.
-ConsumerGroup::Consumer* ConsumerGroup::enrol(Step& step, Application application) {
+std::expected<ConsumerGroup::Consumer*, Rejection> ConsumerGroup::enrol(Step& step, Application application) {
   auto& [member_id, member, profile, subscription] = application;
   if (member != nullptr && subscription == member->subscription->first) subscription.reset();
   if (member != nullptr && member->id == member_id && !subscription && member->profile == profile) {
@@ -104,7 +112,12 @@ ConsumerGroup::Consumer* ConsumerGroup::enrol(Step& step, Application applicatio
   }
   Record record =
       records().profile(member_id, profile, subscription ? *subscription : member->subscription->first);
-  if (record.size() > step.max_write_bytes) return nullptr;
+  if (record.size() > step.max_write_bytes) return std::unexpected(too_large_to_store());
+  if ((member == nullptr || Capacity::weight_of(record.size()) > member->memory.size()) &&
+      !may_grow(step, context_)) {
+    return std::unexpected(Rejection{ErrorCode::policy_violation,
+                                     "The coordinator has no memory left for members; see its log."});
+  }
 
   notice_topics(step);
   Write write;
@@ -128,6 +141,7 @@ ConsumerGroup::Consumer* ConsumerGroup::enrol(Step& step, Application applicatio
       write.insert(write.begin(), raise_epoch(step, member_event(member_id, RebalanceKind::asked, event)));
     }
   }
+  member->memory = context_.settings.capacity->lease(record.size());
   write.push_back(std::move(record));
   write_together(step, std::move(write));
   return member;

@@ -31,6 +31,8 @@ struct Rejection {
 std::expected<TopicCatalog::Matches, Rejection> check_beat(GroupContext& context, int16_t version,
                                                            const Beat& request);
 
+Rejection too_large_to_store();
+
 // Nothing if the member that joins with `request` is small enough to store.
 std::optional<Rejection> check_joiner_size(const Step& step, const Caller& caller, const Beat& request);
 
@@ -94,6 +96,7 @@ class ConsumerGroup final : public Membership {
     bool settled = true;                      // Set through recount().
     GroupDeadlines::Entry session;
     GroupDeadlines::Entry task;  // For a revocation, or a classic member's next JoinGroup or SyncGroup.
+    io::MemoryLease memory;
   };
 
   // A member as a request wants it to be.
@@ -110,8 +113,8 @@ class ConsumerGroup final : public Membership {
   std::expected<Consumer*, protocol::ErrorCode> identify(const std::string& member_id,
                                                          const std::optional<std::string>& instance_id);
   bool is_full() const;
-  // Null, with nothing changed, if the member is too large to store.
-  Consumer* enrol(Step& step, Application application);
+  // Nothing changes if the member is too large to store, or to hold.
+  std::expected<Consumer*, Rejection> enrol(Step& step, Application application);
   Consumer& add(const std::string& member_id, StoredConsumer stored);
   Consumer& replace(Step& step, Consumer& old, const std::string& member_id, Write& written);
   void forget(Consumer& member);
@@ -138,6 +141,7 @@ class ConsumerGroup final : public Membership {
   // heartbeat.cpp
   std::expected<Consumer*, Rejection> admit_joiner(const Beat& request);
   std::expected<Consumer*, Rejection> admit_member(const Beat& request, const Partitions* owned);
+  void view_as(Step& step, Consumer& member, const Viewer& viewer);
   BeatResponse take_leave(Step& step, const Beat& request);
 
   // classic_members.cpp
@@ -160,7 +164,7 @@ class ConsumerGroup final : public Membership {
   std::unordered_set<PartitionId> taken_;  // Assigned to a member, or being revoked from one.
   size_t unsettled_ = 0;
 
-  std::map<std::string, GroupDeadlines::Entry> invited_;  // Given an id, and expected to join with it.
+  std::map<std::string, Invitation> invited_;
   size_t classic_members_ = 0;
   std::map<std::string, size_t> supporters_;  // Of each protocol, among the classic members.
   bool may_downgrade_ = true;

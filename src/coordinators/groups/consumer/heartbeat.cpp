@@ -68,25 +68,26 @@ Profile updated(Profile profile, const Caller& caller, const Beat& request) {
 }
 
 // A member that joins says all that it wants, so nothing is left of what it wanted before.
-std::optional<Subscription> updated(const Subscription* old, const Beat& request) {
+std::optional<Subscription> updated(const Subscription* old, const Caller& caller, const Beat& request) {
   if (!request.subscribed_topic_names && !request.subscribed_topic_regex) return std::nullopt;
   Subscription subscription = request.member_epoch == kJoinEpoch ? Subscription() : *old;
   if (request.subscribed_topic_names) subscription.names = *request.subscribed_topic_names;
   if (request.subscribed_topic_regex) subscription.pattern = *request.subscribed_topic_regex;
+  subscription.viewer = subscription.pattern.empty() ? Viewer() : caller.viewer;
   make_set(subscription.names);
   return subscription;
 }
+
+}  // namespace
 
 Rejection too_large_to_store() {
   return {ErrorCode::invalid_request, "The subscription is too large to store."};
 }
 
-}  // namespace
-
 std::optional<Rejection> check_joiner_size(const Step& step, const Caller& caller, const Beat& request) {
   const Record record = ConsumerRecords{request.group_id}.profile(
       request.member_id.empty() ? Uuid().to_string() : request.member_id, updated(Profile(), caller, request),
-      updated(nullptr, request).value_or(Subscription()));
+      updated(nullptr, caller, request).value_or(Subscription()));
   return record.size() > step.max_write_bytes ? std::optional(too_large_to_store()) : std::nullopt;
 }
 
@@ -120,11 +121,13 @@ BeatResponse ConsumerGroup::beat(Step& step, const Caller& caller, const Beat& r
   if (!admitted) return admitted.error().response();
 
   Consumer* known = *admitted;
-  Consumer* member =
+  if (known != nullptr) view_as(step, *known, caller.viewer);
+  const auto enrolled =
       enrol(step, {request.member_id.empty() ? context_.random.uuid().to_string() : request.member_id, known,
                    updated(known != nullptr ? known->profile : Profile(), caller, request),
-                   updated(known != nullptr ? &known->subscription->first : nullptr, request)});
-  if (member == nullptr) return too_large_to_store().response();
+                   updated(known != nullptr ? &known->subscription->first : nullptr, caller, request)});
+  if (!enrolled) return enrolled.error().response();
+  Consumer* member = *enrolled;
   assign_if_due(step);
 
   bool tells = says_everything(request) || request.member_epoch != member->progress.epoch;
@@ -142,6 +145,15 @@ BeatResponse ConsumerGroup::beat(Step& step, const Caller& caller, const Beat& r
                         .heartbeat_interval_ms = config().consumer_heartbeat_interval_ms};
   if (tells) response.assignment = {by_topic<BeatResponse::Topic>(partitions_in(member->progress.assigned))};
   return response;
+}
+
+// A new viewer alone is no reason to rebalance: notice_topics() will see if it changes the topics.
+void ConsumerGroup::view_as(Step& step, Consumer& member, const Viewer& viewer) {
+  if (member.subscription->first.pattern.empty() || member.subscription->first.viewer == viewer) return;
+  Subscription subscription = member.subscription->first;
+  subscription.viewer = viewer;
+  subscriptions_.release(std::exchange(member.subscription, subscriptions_.acquire(std::move(subscription))));
+  fall_behind(step, member);
 }
 
 // Gives the member whose place the joiner takes, which may be its own, or null if it is new.

@@ -1,6 +1,7 @@
 #include "coordinators/groups/consumer/subscriptions.h"
 
 #include "base/bytes.h"
+#include "metadata/authorizer.h"
 
 namespace millrace::coordinators {
 namespace {
@@ -34,18 +35,36 @@ void Subscriptions::refresh() {
   for (auto& [subscription, resolved] : distinct_) resolve(subscription, resolved);
 }
 
+std::vector<std::string_view> Subscriptions::visible_matches(const Viewer& viewer,
+                                                             const std::set<std::string>& matches) const {
+  std::vector<std::string_view> names(matches.begin(), matches.end());
+  if (!catalog_.config().authorizer) return names;
+  const metadata::Image& image = catalog_.image();
+  const metadata::Authorizer authorizer(*image.access(), catalog_.config(), viewer.principal, viewer.host);
+  std::erase_if(names, [&](std::string_view name) {
+    if (!viewer.principal.empty())
+      return !authorizer.decide(security::ResourceType::topic, name, security::Operation::describe).allowed;
+    const metadata::Topic* topic = image.find_topic(name);
+    return topic == nullptr || !inherited_.contains(topic->id);
+  });
+  return names;
+}
+
 void Subscriptions::resolve(const Subscription& subscription, Resolved& resolved) {
   hash_ -= std::exchange(resolved.hash, 0);
   resolved.topics.clear();
-  const auto add = [&](const std::string& name) {
+  const auto add = [&](std::string_view name) {
     const metadata::Topic* topic = catalog_.image().find_topic(name);
     if (topic == nullptr) return;
     resolved.topics.push_back(topic->id);
     resolved.hash += hash_of(*topic);
   };
   std::ranges::for_each(subscription.names, add);
-  if (resolved.matches) std::ranges::for_each(*resolved.matches, add);
+  if (resolved.matches) std::ranges::for_each(visible_matches(subscription.viewer, *resolved.matches), add);
   make_set(resolved.topics);
+  // Or a topic that passed from one viewer to another would leave the sum as it was.
+  if (const auto& [principal, host] = subscription.viewer; !principal.empty())
+    resolved.hash *= std::hash<std::string>()(principal + host) | 1;
   hash_ += resolved.hash;
 }
 

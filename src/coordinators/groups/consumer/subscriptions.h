@@ -2,17 +2,21 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "coordinators/groups/consumer/assignors.h"
 #include "coordinators/groups/consumer/topic_catalog.h"
+#include "coordinators/groups/member.h"
 
 namespace millrace::coordinators {
 
 struct Subscription {
   std::vector<std::string> names;  // Sorted, and none twice.
   std::string pattern;             // Empty for none.
+  // Set only with a pattern. It is not stored: a loaded member has none until its next heartbeat.
+  Viewer viewer{};
 
   auto operator<=>(const Subscription&) const = default;
 };
@@ -33,6 +37,10 @@ class Subscriptions {
 
   explicit Subscriptions(TopicCatalog& catalog) : catalog_(catalog), version_(catalog.version()) {}
 
+  // Before a loaded group's members are added: the topics that it had been assigned. Under an authorizer, a
+  // pattern whose viewer is not yet known matches only these, so that a load neither widens nor revokes.
+  void inherit(std::set<TopicId> assigned) { inherited_ = std::move(assigned); }
+
   Handle acquire(Subscription subscription);
   void release(Handle handle);
 
@@ -46,10 +54,13 @@ class Subscriptions {
 
  private:
   void resolve(const Subscription& subscription, Resolved& resolved);
+  std::vector<std::string_view> visible_matches(const Viewer& viewer,
+                                                const std::set<std::string>& matches) const;
 
   TopicCatalog& catalog_;
   uint64_t version_;
   std::map<Subscription, Resolved> distinct_;
+  std::set<TopicId> inherited_;
   uint64_t hash_ = 0;
 };
 

@@ -30,6 +30,7 @@ struct TopicCatalog::Pattern {
 
 void TopicCatalog::update(metadata::ImagePtr image) {
   const metadata::ImagePtr old = std::exchange(image_, std::move(image));
+  if (config_.authorizer && old->access() != image_->access()) ++version_;
   for (const auto& [before, after] : metadata::changed_topics(*old, *image_)) {
     if (before && after) {
       if (before->partitions.size() != after->partitions.size()) ++version_;
