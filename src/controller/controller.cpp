@@ -1,12 +1,15 @@
 #include "controller/controller.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "controller/access.h"
 #include "controller/configs.h"
 #include "controller/items.h"
 #include "controller/member/member.h"
 #include "controller/partitions.h"
 #include "controller/topics.h"
+#include "io/log_limiter.h"
 
 namespace millrace::controller {
 namespace {
@@ -95,6 +98,7 @@ struct Controller::Parts {
   Line line{context, desk};
   ProducerIdPool producer_ids{context, line};
   Member member;
+  io::LogLimiter refusals{context.runtime.clock};
   int64_t isr_sequence = 0;
   bool stopped = false;
   io::Scope scope;
@@ -123,6 +127,11 @@ io::Task<Outcomes<>> Controller::Parts::ensure_topics(std::vector<std::string> n
   if (!served) co_return refuse_all<void>(items, served.error());
   Outcomes<> outcomes;
   for (const auto& outcome : response->outcomes) outcomes.push_back(wire::result_of(outcome));
+  // A Metadata reply has room only for the code.
+  const auto refused = std::ranges::find(response->outcomes, protocol::ErrorCode::policy_violation,
+                                         &protocol::EnsureTopicsResponse::Outcome::error_code);
+  if (refused != response->outcomes.end())
+    refusals.warn("did not create a topic on first use: {}", refused->error_message);
   co_return outcomes;
 }
 
@@ -209,6 +218,34 @@ io::Future<Outcomes<>> Controller::alter_reassignments(std::vector<Reassignment>
       items, [&config = parts_->context.config, reassignments = std::move(reassignments)](Draft& draft) {
         return controller::alter_reassignments(draft, config, reassignments);
       });
+}
+
+io::Future<Outcomes<>> Controller::create_acls(std::vector<security::Acl> acls) {
+  const size_t items = acls.size();
+  return parts_->administer<void>(
+      items, [acls = std::move(acls)](Draft& draft) { return controller::create_acls(draft, acls); });
+}
+
+io::Future<Outcomes<std::vector<security::Acl>>> Controller::delete_acls(
+    std::vector<security::AclFilter> filters) {
+  const size_t items = filters.size();
+  return parts_->administer<std::vector<security::Acl>>(items, [filters = std::move(filters)](Draft& draft) {
+    return controller::delete_acls(draft, filters);
+  });
+}
+
+io::Future<Outcomes<>> Controller::alter_users(std::vector<UserChange> changes) {
+  const size_t items = changes.size();
+  return parts_->administer<void>(items, [changes = std::move(changes)](Draft& draft) {
+    return controller::alter_users(draft, changes);
+  });
+}
+
+io::Future<Outcomes<>> Controller::alter_quotas(std::vector<QuotaChange> changes, Mode mode) {
+  const size_t items = changes.size();
+  return parts_->administer<void>(items, in_mode(mode, [changes = std::move(changes)](Draft& draft) {
+                                    return controller::alter_quotas(draft, changes);
+                                  }));
 }
 
 io::Future<Outcomes<>> Controller::ensure_topics(std::vector<std::string> names) {

@@ -56,6 +56,10 @@ class Controller final : public LeaderLink {
   io::Future<Outcomes<>> alter_configs(std::vector<ConfigChange> changes, Mode mode = Mode::commit);
   io::Future<Outcomes<>> elect_leaders(Election election, std::vector<PartitionName> partitions);
   io::Future<Outcomes<>> alter_reassignments(std::vector<Reassignment> reassignments);
+  io::Future<Outcomes<>> create_acls(std::vector<security::Acl> acls);
+  io::Future<Outcomes<std::vector<security::Acl>>> delete_acls(std::vector<security::AclFilter> filters);
+  io::Future<Outcomes<>> alter_users(std::vector<UserChange> changes);
+  io::Future<Outcomes<>> alter_quotas(std::vector<QuotaChange> changes, Mode mode = Mode::commit);
 
   // These reach the controller wherever it is. With default settings; a topic that exists is a success.
   io::Future<Outcomes<>> ensure_topics(std::vector<std::string> names);

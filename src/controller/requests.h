@@ -10,6 +10,8 @@
 #include "base/result.h"
 #include "config/alter.h"
 #include "metadata/state.h"
+#include "security/acl.h"
+#include "security/scram.h"
 
 // What the controller is asked, and what it answers.
 namespace millrace::controller {
@@ -105,6 +107,37 @@ struct Reassignment {
   PartitionName partition;
   std::optional<std::vector<BrokerId>> replicas;  // None cancels.
   bool may_change_replication_factor = true;
+};
+
+// All that one request does to one SCRAM user.
+struct UserChange {
+  struct Step {
+    config::Mechanism mechanism{};  // As it was sent, so it may be none of the three.
+    bool removes = false;
+    int32_t iterations = 0;
+    Bytes salt{};
+    Bytes salted_password{};
+  };
+
+  std::string name;
+  std::vector<Step> steps;
+};
+
+struct QuotaChange {
+  struct Part {
+    std::string type;
+    std::optional<std::string> name;  // None for the default.
+
+    auto operator<=>(const Part&) const = default;
+  };
+
+  struct Step {
+    std::string key;
+    std::optional<double> value;  // None removes the limit.
+  };
+
+  std::vector<Part> entity;
+  std::vector<Step> steps;
 };
 
 struct ProducerIdBlock {

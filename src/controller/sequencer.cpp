@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "controller/access.h"
 #include "controller/reconcile.h"
 
 namespace millrace::controller {
@@ -120,6 +121,8 @@ io::Task<> Sequencer::write_batch() {
   const bool was_due = reconcile_due_;
   if (was_due || draft.needs_reconcile()) {
     reconcile_due_ = reconcile(draft, config_, positions_) == Progress::more;
+    // After reconcile(), which may have raised the level.
+    create_first_users(draft, config_, runtime_.random);
   }
   const Result<> committed = co_await commit(draft);
   for (auto& promise : batch) promise.set(committed);

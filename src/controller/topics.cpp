@@ -15,7 +15,25 @@ using metadata::MetricName;
 using metadata::Record;
 using metadata::Topic;
 
-Error too_many_partitions(int64_t count) {
+bool is_coordinator_topic(std::string_view name) {
+  return name == metadata::kOffsetsTopic || name == metadata::kTransactionsTopic;
+}
+
+// The coordinators' topics do not count, so that a full cluster can still serve its first group.
+Result<> check_partition_room(const Image& image, const config::BrokerConfig& config, int64_t added) {
+  auto held = static_cast<int64_t>(image.partition_count());
+  for (const auto name : {metadata::kOffsetsTopic, metadata::kTransactionsTopic}) {
+    if (const Topic* topic = image.find_topic(name)) held -= std::ssize(topic->partitions);
+  }
+  if (added <= 0 || held + added <= config.max_partitions) return {};
+  return fail(Errc::policy_violation,
+              "The cluster has {} partitions, and {} more would pass max.partitions={}: delete a topic, or "
+              "raise that setting.",
+              held, added, config.max_partitions);
+}
+
+Error too_many_partitions(const Image& image, const config::BrokerConfig& config, int64_t count) {
+  if (const Result<> room = check_partition_room(image, config, count); !room) return room.error();
   return {Errc::policy_violation, fmt::format("One request may add {} partitions; this one would add {}.",
                                               kMaxNewPartitionsPerRequest, count)};
 }
@@ -100,6 +118,8 @@ Result<CreatedTopic> create_topic(Draft& draft, const config::BrokerConfig& conf
   MILLRACE_TRY(check_new_name(image, topic.name));
   MILLRACE_TRY_VALUE(configs, collect_settings(topic));
   MILLRACE_TRY_VALUE(warnings, config::validate_topic_settings(configs));
+  if (!is_coordinator_topic(topic.name))
+    MILLRACE_TRY(check_partition_room(image, config, partitions_of(config, topic)));
   MILLRACE_TRY_VALUE(placed, replicas_of(image, config, topic));
 
   const TopicId id = unused_id(image, random);
@@ -114,10 +134,6 @@ Result<CreatedTopic> create_topic(Draft& draft, const config::BrokerConfig& conf
                       .partitions = static_cast<int32_t>(placed.size()),
                       .replication_factor = static_cast<int16_t>(placed.front().size()),
                       .configs = std::move(configs)};
-}
-
-bool is_coordinator_topic(std::string_view name) {
-  return name == metadata::kOffsetsTopic || name == metadata::kTransactionsTopic;
 }
 
 NewTopic default_topic(const Image& image, const config::BrokerConfig& config, const std::string& name) {
@@ -185,6 +201,8 @@ Result<> grow_topic(Draft& draft, const config::BrokerConfig& config, const Topi
   const Topic* topic = draft.image().find_topic(growth.name);
   if (topic == nullptr) return unknown_topic(growth.name);
   MILLRACE_TRY(check_not_coordinator_topic(*topic, "given more partitions"));
+  MILLRACE_TRY(
+      check_partition_room(draft.image(), config, growth.partitions - std::ssize(topic->partitions)));
   MILLRACE_TRY_VALUE(placed, added_replicas(draft.image(), *topic, growth));
   std::vector<Record> records;
   add_partitions(records, draft.image(), Policies(draft.image(), config).of(topic->configs),
@@ -203,7 +221,7 @@ Outcomes<CreatedTopic> create_topics(Draft& draft, const config::BrokerConfig& c
   int64_t total = 0;
   for (const NewTopic& topic : topics) total += std::max(partitions_of(config, topic), 0);
   if (total > kMaxNewPartitionsPerRequest)
-    return refuse_all<CreatedTopic>(topics.size(), too_many_partitions(total));
+    return refuse_all<CreatedTopic>(topics.size(), too_many_partitions(draft.image(), config, total));
   return decide_each<CreatedTopic>(
       topics, kByName, [&](const NewTopic& topic) { return create_topic(draft, config, random, topic); });
 }
@@ -215,7 +233,8 @@ Outcomes<> ensure_topics(Draft& draft, const config::BrokerConfig& config, io::R
   for (const std::string& name : names) {
     if (is_missing(name)) total += partitions_of(config, default_topic(draft.image(), config, name));
   }
-  if (total > kMaxNewPartitionsPerRequest) return refuse_all<void>(names.size(), too_many_partitions(total));
+  if (total > kMaxNewPartitionsPerRequest)
+    return refuse_all<void>(names.size(), too_many_partitions(draft.image(), config, total));
 
   const auto ensure = [&](const std::string& name) -> Result<> {
     if (!is_missing(name)) return {};
@@ -261,7 +280,8 @@ Outcomes<> grow_topics(Draft& draft, const config::BrokerConfig& config,
       total += std::max<int64_t>(growth.partitions - std::ssize(topic->partitions), 0);
     }
   }
-  if (total > kMaxNewPartitionsPerRequest) return refuse_all<void>(topics.size(), too_many_partitions(total));
+  if (total > kMaxNewPartitionsPerRequest)
+    return refuse_all<void>(topics.size(), too_many_partitions(draft.image(), config, total));
   return decide_each<void>(topics, kByName,
                            [&](const TopicGrowth& growth) { return grow_topic(draft, config, growth); });
 }

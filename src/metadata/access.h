@@ -4,6 +4,7 @@
 #include <memory>
 #include <string>
 #include <tuple>
+#include <utility>
 
 #include "metadata/shared_tree.h"
 #include "security/acl.h"
@@ -11,6 +12,15 @@
 #include "security/scram.h"
 
 namespace millrace::metadata {
+
+constexpr bool is_scram(config::Mechanism mechanism) {
+  return mechanism == config::Mechanism::scram_sha_256 || mechanism == config::Mechanism::scram_sha_512;
+}
+
+// Of a salted password, and of each key that is made from it.
+constexpr size_t key_size(config::Mechanism scram) {
+  return scram == config::Mechanism::scram_sha_256 ? 32 : 64;
+}
 
 struct User {
   std::string name;
@@ -33,6 +43,11 @@ struct Access {
               acl->host,          acl->operation,    acl->permission};
     }
   };
+  struct ByPrincipal {
+    std::pair<std::string_view, AclKey> operator()(const AclPtr& acl) const {
+      return {acl->principal, ByResource{}(acl)};
+    }
+  };
   struct ByName {
     std::string_view operator()(const UserPtr& user) const { return user->name; }
   };
@@ -44,8 +59,10 @@ struct Access {
   };
 
   SharedTree<AclPtr, ByResource> acls;
+  SharedTree<AclPtr, ByPrincipal> acls_by_principal;
   SharedTree<UserPtr, ByName> users;
   SharedTree<QuotaPtr, ByEntity> quotas;
+  bool had_users = false;  // Ever, so that a first user who was deleted is not made again.
 };
 
 }  // namespace millrace::metadata

@@ -41,7 +41,7 @@ Result<> write_view_file(io::Disk& disk, const std::string& path, const ViewFile
   append_big_endian(body, snapshot.epoch.value);
   append_big_endian(body, snapshot.chain);
   body.insert(body.end(), snapshot.records.begin(), snapshot.records.end());
-  return io::replace_file(disk, path, io::seal(kKind, kVersion, body));
+  return io::replace_file(disk, path, io::seal(kKind, kVersion, body), io::Readers::owner);
 }
 
 Result<View> load_cache(io::Disk& disk, const std::string& data_folder, BrokerId node) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "metadata/access.h"
 #include "metadata/topic_name.h"
 
 namespace millrace::metadata {
@@ -15,6 +16,17 @@ void set_or_remove(Configs& configs, const std::string& name, const std::optiona
   } else {
     configs.erase(name);
   }
+}
+
+void append_access(const Access& access, std::vector<Record>& records) {
+  for (const AclPtr& acl : access.acls) records.emplace_back(AclRecord{*acl});
+  if (access.had_users && access.users.empty()) records.emplace_back(CredentialRecord());
+  for (const UserPtr& user : access.users) {
+    for (const auto& [mechanism, credential] : user->credentials) {
+      records.emplace_back(CredentialRecord{user->name, mechanism, credential});
+    }
+  }
+  for (const QuotaPtr& quota : access.quotas) records.emplace_back(QuotaRecord{*quota});
 }
 
 }  // namespace
@@ -139,7 +151,48 @@ class ImageBuilder {
     return {};
   }
 
+  Result<> operator()(const AclRecord& record) {
+    const auto acl = std::make_shared<const security::Acl>(record.acl);
+    if (record.removed) {
+      access().acls.erase(Access::ByResource{}(acl));
+      access().acls_by_principal.erase(Access::ByPrincipal{}(acl));
+    } else {
+      access().acls.put(acl);
+      access().acls_by_principal.put(acl);
+    }
+    return {};
+  }
+
+  Result<> operator()(const CredentialRecord& record) {
+    const UserPtr* known = access().users.find(record.user);
+    User user = known != nullptr ? **known : User{record.user};
+    user.credentials.erase(record.mechanism);
+    if (record.credential) user.credentials.emplace(record.mechanism, *record.credential);
+    if (user.credentials.empty()) {
+      access().users.erase(record.user);
+    } else {
+      access().users.put(std::make_shared<const User>(std::move(user)));
+    }
+    access().had_users = true;
+    return {};
+  }
+
+  Result<> operator()(const QuotaRecord& record) {
+    const auto quota = std::make_shared<const security::Quota>(record.quota);
+    if (std::ranges::none_of(quota->limits, [](const auto& limit) { return limit.has_value(); })) {
+      access().quotas.erase(Access::ByEntity{}(quota));
+    } else {
+      access().quotas.put(quota);
+    }
+    return {};
+  }
+
  private:
+  Access& access() {
+    if (!own_access_) image_.access_ = own_access_ = std::make_shared<Access>(*image_.access_);
+    return *own_access_;
+  }
+
   Image::Cluster& cluster() {
     if (!own_cluster_) image_.cluster_ = own_cluster_ = std::make_shared<Image::Cluster>(*image_.cluster_);
     return *own_cluster_;
@@ -163,6 +216,7 @@ class ImageBuilder {
 
   Image image_;
   std::shared_ptr<Image::Cluster> own_cluster_;
+  std::shared_ptr<Access> own_access_;
   std::map<TopicId, Topic*> own_topics_;
 };
 
@@ -197,6 +251,7 @@ std::vector<Record> snapshot_records(const Image& image) {
       records.emplace_back(GroupConfigRecord{group->id, name, value});
     }
   }
+  append_access(*image.access(), records);
   for (const TopicId& id : image.removed_topics()) records.emplace_back(TopicRemovalRecord{id});
   for (const TopicPtr& topic : image.topics()) {
     records.emplace_back(TopicRecord{topic->id, topic->name});

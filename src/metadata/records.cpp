@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "metadata/access_records.h"
 #include "metadata/packed_partition.h"
 #include "protocol/metadata_records.h"
 
@@ -20,6 +21,9 @@ enum class Type : int16_t {
   producer_ids = 7,
   restart = 8,
   group_config = 9,
+  acl = 10,
+  credential = 11,
+  quota = 12,
 };
 
 constexpr int16_t kRecordVersion = 0;
@@ -86,6 +90,10 @@ class Encoder {
     put(Type::group_config, protocol::GroupConfigRecord{record.group, record.name, record.value});
   }
 
+  void operator()(const AclRecord& record) { put(Type::acl, to_stored(record)); }
+  void operator()(const CredentialRecord& record) { put(Type::credential, to_stored(record)); }
+  void operator()(const QuotaRecord& record) { put(Type::quota, to_stored(record)); }
+
   void end_run() {
     if (run_.packed.empty()) return;
     write(Type::partitions, run_);
@@ -111,6 +119,8 @@ class Encoder {
   Bytes& out_;
   protocol::PartitionsRecord run_;
 };
+
+using metadata::loaded;
 
 Record loaded(const protocol::ClusterRecord& stored) {
   return ClusterRecord{stored.cluster_id, stored.level};
@@ -160,7 +170,8 @@ Result<> append_loaded(const protocol::PartitionsRecord& stored, std::vector<Rec
 }
 
 Result<> append_loaded(const auto& stored, std::vector<Record>& out) {
-  out.push_back(loaded(stored));
+  MILLRACE_TRY_VALUE(record, Result<Record>(loaded(stored)));
+  out.push_back(std::move(record));
   return {};
 }
 
@@ -200,6 +211,12 @@ Result<> load(Type type, int16_t version, ByteView body, std::vector<Record>& ou
       return load<protocol::GroupConfigRecord>(version, body, out);
     case Type::restart:
       return load<protocol::RestartRecord>(version, body, out);
+    case Type::acl:
+      return load<protocol::AclRecord>(version, body, out);
+    case Type::credential:
+      return load<protocol::CredentialRecord>(version, body, out);
+    case Type::quota:
+      return load<protocol::QuotaRecord>(version, body, out);
   }
   return fail(Errc::unsupported, "record type {} was written by a newer Millrace: run that one",
               std::to_underlying(type));

@@ -10,6 +10,9 @@
 #include "base/bytes.h"
 #include "base/result.h"
 #include "metadata/state.h"
+#include "security/acl.h"
+#include "security/quota.h"
+#include "security/scram.h"
 
 // The changes that make up the metadata log. Each states a decision, so replaying one decides nothing.
 namespace millrace::metadata {
@@ -91,9 +94,33 @@ struct RestartRecord {
   bool operator==(const RestartRecord&) const = default;
 };
 
-using Record =
-    std::variant<ClusterRecord, BrokerRecord, TopicRecord, PartitionRecord, TopicRemovalRecord,
-                 TopicConfigRecord, BrokerConfigRecord, ProducerIdsRecord, RestartRecord, GroupConfigRecord>;
+// From kAccessLevel on, as are the next two.
+struct AclRecord {
+  security::Acl acl;
+  bool removed = false;
+
+  bool operator==(const AclRecord&) const = default;
+};
+
+// Each also says that the cluster has had a user. To say only that, a snapshot removes one with no name.
+struct CredentialRecord {
+  std::string user;
+  config::Mechanism mechanism = config::Mechanism::scram_sha_256;
+  std::optional<security::ScramCredential> credential;  // None removes it.
+
+  bool operator==(const CredentialRecord&) const = default;
+};
+
+// Replaces all the entity's limits.
+struct QuotaRecord {
+  security::Quota quota;
+
+  bool operator==(const QuotaRecord&) const = default;
+};
+
+using Record = std::variant<ClusterRecord, BrokerRecord, TopicRecord, PartitionRecord, TopicRemovalRecord,
+                            TopicConfigRecord, BrokerConfigRecord, ProducerIdsRecord, RestartRecord,
+                            GroupConfigRecord, AclRecord, CredentialRecord, QuotaRecord>;
 
 // Appends to `out`.
 void encode_records(std::span<const Record> records, Bytes& out);

@@ -74,6 +74,9 @@ std::string_view name(PatternType type);
 std::string_view name(Permission permission);
 std::string_view name(Operation operation);
 
+// Whether each number is one that an ACL can have, and not `unknown` or one for filters.
+bool is_concrete(const Acl& acl);
+
 // One line for a person, with control characters made visible.
 std::string to_string(const Acl& acl);
 

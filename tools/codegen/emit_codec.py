@@ -35,6 +35,8 @@ def put_element(member: Field, value: str) -> str:
         return f"put(w, {value}, v, flex);"
     if member.type_name in SIZED:
         return f"w.write_{member.type_name}({value}, {compact(member)});"
+    if member.type_name == "float64":
+        return f"w.write(std::bit_cast<uint64_t>({value}));"
     return f"w.write({value});"
 
 
@@ -92,6 +94,8 @@ def get_element(member: Field, target: str) -> str:
         return f"get(r, {target}, v, flex);"
     if member.type_name in SIZED:
         return f"r.read_{member.type_name}({target}, {compact(member)});"
+    if member.type_name == "float64":
+        return f"{target} = std::bit_cast<double>(r.read<uint64_t>());"
     return f"r.read({target});"
 
 

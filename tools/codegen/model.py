@@ -26,6 +26,7 @@ class Primitive:
 INTEGERS = ("int8", "int16", "int32", "int64", "uint16", "uint32")
 PRIMITIVES = {
     **{name: Primitive(f"{name}_t", int(name.split("int")[1]) // 8) for name in INTEGERS},
+    "float64": Primitive("double", 8),
     "bool": Primitive("bool", 1),
     "error": Primitive("ErrorCode", 2),
     "uuid": Primitive("Uuid", 16),

@@ -1,5 +1,6 @@
 #include "broker/api/cluster_forwarding.h"
 
+#include "broker/request_memory.h"
 #include "client/connection.h"
 #include "controller/controller.h"
 #include "controller/member/signal.h"
@@ -15,9 +16,16 @@ using protocol::ForwardRequestRequest;
 using protocol::ForwardRequestResponse;
 using Answer = Result<client::Reply<ForwardRequestResponse>>;
 
-constexpr int16_t kVersion = 0;
+constexpr int16_t kFirstVersionWithPrincipal = 1;
 // A controller that still answers heartbeats may take this long, as when it opens thousands of logs.
 constexpr std::chrono::seconds kLongestAnswer{60};
+
+// A controller that serves only version 0 would run the request unchecked, so an authorizer never sends that.
+int16_t envelope_version(const Request& request) {
+  const bool with_principal =
+      request.config().authorizer || request.image()->level() >= metadata::kAccessLevel;
+  return with_principal ? kFirstVersionWithPrincipal : int16_t{0};
+}
 
 // Nothing if this controller did not run the request, or was lost before it said how that went.
 // Each has a connection of its own, since a connection runs admin requests one at a time.
@@ -32,7 +40,7 @@ io::Task<std::optional<ForwardRequestResponse>> send(Request& request, Controlle
   io::Promise<Answer> promise;
   const io::Future<Answer> pending = promise.future();
   io::Scope calling;
-  calling.spawn((*connection)->call(envelope, kVersion, kLongestAnswer), std::move(promise));
+  calling.spawn((*connection)->call(envelope, envelope_version(request), kLongestAnswer), std::move(promise));
   while (true) {
     if (std::optional<Answer> answer = co_await controller::within(timing.heartbeat, pending)) {
       if (!*answer || (*answer)->body.standing.error_code != ErrorCode::none) co_return std::nullopt;
@@ -55,7 +63,8 @@ io::Task<io::Outgoing> relay(Request& request, ForwardRequestResponse response) 
   co_return io::Outgoing();
 }
 
-io::Task<ForwardRequestResponse> handle_forwarded(Request& request, ForwardRequestRequest envelope) {
+io::Task<ForwardRequestResponse> handle_forwarded(Request& request, ForwardRequestRequest envelope,
+                                                  BrokersOnly) {
   ForwardRequestResponse response{co_await request.controller().admit(envelope.sender)};
   const Api* api = find_api(envelope.api_key);
   if (api == nullptr || !is_for_controller(api->key) || envelope.api_version < api->min_version ||
@@ -63,8 +72,15 @@ io::Task<ForwardRequestResponse> handle_forwarded(Request& request, ForwardReque
     response.standing.error_code = ErrorCode::unsupported_version;
   }
   if (response.standing.error_code != ErrorCode::none) co_return response;
-  Request inner{request.shard, request.client, envelope.api_version, envelope.correlation_id,
+  // It has none of the forwarding broker's rights. An envelope that names nobody is from an anonymous client.
+  Client origin;
+  if (request.version >= kFirstVersionWithPrincipal) origin.principal = std::move(envelope.principal);
+  origin.peer = {std::move(envelope.client_host), envelope.client_port};
+  origin.listener = request.client.listener;
+  origin.local = request.client.local;
+  Request inner{request.shard, origin, envelope.api_version, envelope.correlation_id,
                 std::move(envelope.client_id)};
+  inner.weight = request.node().memory->largest_job();
   response.reply = (co_await api->run(inner, envelope.body)).bytes;
   response.log_index = (co_await request.controller().published_index()).value;
   co_return response;
@@ -75,15 +91,23 @@ io::Task<ForwardRequestResponse> handle_forwarded(Request& request, ForwardReque
 bool is_for_controller(protocol::ApiKey key) {
   using enum protocol::ApiKey;
   return key == create_topics || key == delete_topics || key == create_partitions || key == alter_configs ||
-         key == incremental_alter_configs || key == elect_leaders || key == alter_partition_reassignments;
+         key == incremental_alter_configs || key == elect_leaders || key == alter_partition_reassignments ||
+         key == create_acls || key == delete_acls || key == alter_user_scram_credentials ||
+         key == alter_client_quotas;
 }
 
 io::Task<io::Outgoing> run_at_controller(const Api& api, Request& request, ByteView body) {
+  // Too heavy to copy. Decoding refuses it here as it would there.
+  if (body.size() > request.weight / protocol::Reader::kCopiedByteWeight)
+    co_return co_await api.run(request, body);
   const ForwardRequestRequest envelope{.api_key = std::to_underlying(api.key),
                                        .api_version = request.version,
                                        .correlation_id = request.correlation_id,
                                        .client_id = request.client_id,
-                                       .body = to_bytes(body)};
+                                       .body = to_bytes(body),
+                                       .principal = request.client.principal,
+                                       .client_host = request.client.peer.host,
+                                       .client_port = request.client.peer.port};
   const auto timing = controller::Timing::of(request.config());
   const io::Clock& clock = request.node().runtime.clock;
   for (const io::Instant deadline = clock.now() + timing.patience(); clock.now() < deadline;) {
@@ -98,6 +122,6 @@ io::Task<io::Outgoing> run_at_controller(const Api& api, Request& request, ByteV
   co_return co_await api.run(request, envelope.body);
 }
 
-std::vector<Api> cluster_apis() { return {serve_privately<ForwardRequestRequest, handle_forwarded>()}; }
+std::vector<Api> cluster_apis() { return {serve<ForwardRequestRequest, handle_forwarded>()}; }
 
 }  // namespace millrace::broker

@@ -32,10 +32,11 @@ void Follower::note_read(const Result<>& outcome) {
   read_ok_ = outcome.has_value();
   if (!shared_) return;
   if (outcome) {
-    if (diverged_ || outage_logged_) log::info("the metadata in ZooKeeper can be read again");
-    diverged_ = outage_logged_ = false;
+    if (diverged_ || logged_outage_) log::info("the metadata in ZooKeeper can be read again");
+    diverged_ = false;
+    logged_outage_.reset();
   } else if (outcome.error().code != metadata::kDiverged) {
-    if (std::exchange(outage_logged_, true)) return;
+    if (std::exchange(logged_outage_, outcome.error().code) == outcome.error().code) return;
     log::warn("cannot read the metadata in ZooKeeper, and will keep trying: {}", outcome.error().message);
   } else if (!std::exchange(diverged_, true)) {
     log::error(

@@ -65,7 +65,7 @@ class Follower {
   bool claimant_present_ = true;
   bool read_ok_ = false;
   bool diverged_ = false;
-  bool outage_logged_ = false;
+  std::optional<Errc> logged_outage_;
   std::optional<Error> defect_;
   std::deque<metadata::Entry> recent_;  // Without gaps, up to the view.
   size_t recent_bytes_ = 0;

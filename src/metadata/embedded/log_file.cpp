@@ -97,7 +97,7 @@ Result<> LogFile::recover() {
   size_ = contents.intact_bytes;
   MILLRACE_TRY(check_nothing_lost(noted_as_synced()));
 
-  MILLRACE_TRY_VALUE(file, disk_.open(path_, io::OpenMode::write));
+  MILLRACE_TRY_VALUE(file, disk_.open_private(path_, io::OpenMode::write));
   MILLRACE_TRY_VALUE(size, file->size());
   if (size > size_) {
     log::warn("{}: dropping {} bytes of a change that was never committed", path_, size - size_);
@@ -208,7 +208,7 @@ Result<> LogFile::save_snapshot(const Snapshot& snapshot) {
 // Unlike io::replace_file(), tells the failures that leave the old file in place from those that may not.
 Result<> LogFile::replace(ByteView contents) {
   const std::string temporary = path_ + ".tmp";
-  MILLRACE_TRY_VALUE(file, disk_.open(temporary, io::OpenMode::replace));
+  MILLRACE_TRY_VALUE(file, disk_.open_private(temporary, io::OpenMode::replace));
   Result<> written = file->write_at(0, contents);
   if (written) written = file->sync();
   if (!written) {

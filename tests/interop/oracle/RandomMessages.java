@@ -90,6 +90,7 @@ final class RandomMessages {
     if (type == short.class || type == Short.class) return (short) random.nextInt();
     if (type == int.class || type == Integer.class) return random.nextInt();
     if (type == long.class || type == Long.class) return random.nextLong();
+    if (type == double.class) return random.nextGaussian() * 1e9;
     if (type == Uuid.class) return new Uuid(random.nextLong(), random.nextLong());
     if (type == String.class) return text();
     if (type == byte[].class) return bytes();

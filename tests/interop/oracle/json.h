@@ -36,6 +36,7 @@ struct Json {
   }
 
   static std::string of(bool& flag) { return flag ? "true" : "false"; }
+  static std::string of(double& number) { return fmt::format("{}", number); }
   static std::string of(ErrorCode& code) { return std::to_string(std::to_underlying(code)); }
   static std::string of(Uuid& id) { return hex(id.bytes); }
   static std::string of(std::string& text) { return hex(as_bytes(text)); }

@@ -1,8 +1,10 @@
+#include <algorithm>
 #include <map>
 #include <random>
 
 #include <gtest/gtest.h>
 
+#include "metadata/access.h"
 #include "metadata/image_builder.h"
 
 namespace millrace::metadata {
@@ -39,7 +41,13 @@ std::vector<Record> one_of_each() {
       BrokerConfigRecord{BrokerId(), "k", std::nullopt},
       ProducerIdsRecord{BrokerId(1), BrokerEpoch(5), ProducerId(1000)},
       RestartRecord{BrokerId(1)},
-      GroupConfigRecord{"g", "k", "v"}};
+      GroupConfigRecord{"g", "k", "v"},
+      AclRecord{{security::ResourceType::topic, security::PatternType::prefixed, "t", "U:a", "*",
+                 security::Operation::describe, security::Permission::allow}},
+      CredentialRecord{"u", config::Mechanism::scram_sha_256,
+                       security::ScramCredential{{7}, Bytes(32, 0x11), Bytes(32, 0x22), 4096}},
+      QuotaRecord{
+          {{security::Naming::named, "u", security::Naming::by_default}, {std::nullopt, 1024.0, 0.5}}}};
 }
 
 Bytes encoded(const std::vector<Record>& records) {
@@ -64,7 +72,11 @@ TEST(Records, TheStoredBytesNeverChange) {
       "0006 0000 00000009 ffffffff 0001 6b ffff",
       "0007 0000 00000014 00000001 0000000000000005 00000000000003e8",
       "0008 0000 00000004 00000001",
-      "0009 0000 00000009 0001 67 0001 6b 0001 76"};
+      "0009 0000 00000009 0001 67 0001 6b 0001 76",
+      "000a 0000 00000010 02 04 0001 74 0003 553a61 0001 2a 08 03 00",
+      "000b 0000 00000056 0001 75 01 01 00000001 07 00000020" + std::string(64, '1') + "00000020" +
+          std::string(64, '2') + "00001000",
+      "000c 0000 0000001d 02 0001 75 01 0000 00000002 01 4090000000000000 02 3fe0000000000000"};
   // NOLINTEND(bugprone-suspicious-missing-comma)
   for (size_t i = 0; i < expected.size(); ++i) {
     std::string hex = expected[i];
@@ -103,6 +115,36 @@ TEST(Records, WhatIsUnknownIsNeverSkipped) {
   }
   const std::vector<Record> newer{ClusterRecord{"c", kNewestLevel + 1}};
   EXPECT_EQ(apply_records({}, newer).error().code, Errc::unsupported);
+}
+
+TEST(Records, NumbersThatNoControllerWritesAreErrors) {
+  struct Damage {
+    size_t record;
+    size_t position;  // In its body.
+    uint8_t value;
+  };
+  // An ACL's type and operation; a mechanism and iterations; a naming, a limit's kind and its sign.
+  for (const auto& [record, position, value] : std::vector<Damage>{{10, 0, 1},
+                                                                   {10, 13, 16},
+                                                                   {11, 3, 0},
+                                                                   {11, 3, 2},
+                                                                   {11, 82, 0x7f},
+                                                                   {12, 0, 1},
+                                                                   {12, 11, 3},
+                                                                   {12, 12, 0xc0}}) {
+    Bytes bytes = encoded({one_of_each()[record]});
+    bytes[8 + position] = value;
+    EXPECT_FALSE(decode_records(bytes)) << record << " at " << position;
+  }
+}
+
+TEST(Image, AccessIsSharedUntilItChangesAndSurvivesASnapshot) {
+  const std::vector<Record> all = one_of_each();
+  const Image image = with({}, all);
+  EXPECT_EQ(with(image, {TopicRecord{id_of(5), "u"}}).access(), image.access());
+  EXPECT_EQ(with(image, {CredentialRecord{"u"}}).access()->users.size(), 0);
+  const std::vector<Record> snapshot = snapshot_records(image);
+  for (const Record& record : std::span(all).last(3)) EXPECT_EQ(std::ranges::count(snapshot, record), 1);
 }
 
 TEST(Image, AGroupIsListedWhileItHasSettings) {

@@ -45,6 +45,7 @@ class Sampler {
   }
 
   void fill(bool& flag) { flag = !flag; }
+  void fill(double& number) { number = 7.5; }
   void fill(ErrorCode& code) { code = ErrorCode::not_controller; }
   void fill(Uuid& id) { id.bytes.fill(7); }
   void fill(std::string& text) { text = "text"; }
