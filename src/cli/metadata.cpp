@@ -5,6 +5,8 @@
 #include "base/log.h"
 #include "broker/data_folder.h"
 #include "cli/metadata_text.h"
+#include "config/load.h"
+#include "io/real/process.h"
 #include "io/real/real_runtime.h"
 #include "metadata/embedded/store.h"
 #include "metadata/zookeeper/tools.h"
@@ -16,8 +18,20 @@ using metadata::View;
 using metadata::zookeeper::Stored;
 using Printed = io::Task<Result<std::string>>;
 
-metadata::ZooKeeperSettings settings_of(const MetadataOptions& options) {
-  return {.connect = options.zookeeper.value_or(""), .patience = std::chrono::seconds(10)};
+constexpr size_t kMaxSettingsFileBytes = 1 << 20;
+
+// The login comes as a broker's does, and never from a flag, which every user of the machine could see.
+Result<metadata::ZooKeeperSettings> settings_of(const MetadataOptions& options) {
+  config::Sources sources{.environment = io::environment()};
+  if (options.config) {
+    MILLRACE_TRY_VALUE(text, io::read_text(*options.config, kMaxSettingsFileBytes));
+    sources.file = {*options.config, std::move(text)};
+  }
+  MILLRACE_TRY_VALUE(login, config::load_zookeeper_login(sources));
+  return metadata::ZooKeeperSettings{.connect = options.zookeeper.value_or(""),
+                                     .patience = std::chrono::seconds(10),
+                                     .digest = std::move(login.digest),
+                                     .set_acl = login.set_acl};
 }
 
 // A backup, a member's data folder or a single node's.
@@ -33,7 +47,11 @@ Result<View> read_path(io::Disk& disk, const std::string& path) {
 }
 
 io::Task<Result<Stored>> read_chosen(io::Runtime& runtime, const MetadataOptions& options) {
-  if (options.zookeeper) co_return co_await metadata::zookeeper::read_stored(runtime, settings_of(options));
+  if (options.zookeeper) {
+    const auto settings = settings_of(options);
+    if (!settings) co_return fail(settings.error());
+    co_return co_await metadata::zookeeper::read_stored(runtime, *settings);
+  }
   if (!options.from)
     co_return fail(Errc::invalid_request, "say where the metadata is, with --zookeeper or --from");
   auto view = read_path(runtime.disk, *options.from);
@@ -70,8 +88,9 @@ Printed restore(io::Runtime& runtime, const MetadataOptions& options) {
     sources.push_back(std::move(*view));
   }
   const metadata::zookeeper::Overwrite overwrite{options.overwrite};
-  MILLRACE_ZK_TRY_VALUE(view,
-                        metadata::zookeeper::restore(runtime, settings_of(options), sources, overwrite));
+  const auto settings = settings_of(options);
+  if (!settings) co_return fail(settings.error());
+  MILLRACE_ZK_TRY_VALUE(view, metadata::zookeeper::restore(runtime, *settings, sources, overwrite));
   co_return fmt::format("Restored {}.\nA partition gets a leader once all of its replicas are running.\n",
                         summarise_metadata(view));
 }
@@ -85,10 +104,11 @@ Printed migrate(io::Runtime& runtime, const MetadataOptions& options) {
     co_return fail(Errc::in_use, "a broker is running on {}: stop it first", options.folder);
   }
   if (!lock) co_return fail(lock.error());
-  const metadata::ZooKeeperSettings settings = settings_of(options);
-  MILLRACE_ZK_TRY_VALUE(view, metadata::zookeeper::migrate(runtime, settings, options.folder));
+  const auto settings = settings_of(options);
+  if (!settings) co_return fail(settings.error());
+  MILLRACE_ZK_TRY_VALUE(view, metadata::zookeeper::migrate(runtime, *settings, options.folder));
   co_return fmt::format("Migrated {}.\nStart the broker with zookeeper.connect={}\n",
-                        summarise_metadata(view), log::printable(settings.connect));
+                        summarise_metadata(view), log::printable(settings->connect));
 }
 
 Printed choose(io::Runtime& runtime, const MetadataOptions& options) {

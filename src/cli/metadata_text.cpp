@@ -1,6 +1,7 @@
 #include "cli/metadata_text.h"
 
 #include "base/log.h"
+#include "cli/access_text.h"
 #include "io/network.h"
 
 namespace millrace::cli {
@@ -69,6 +70,7 @@ std::string describe_metadata(const metadata::View& view, const metadata::Claim&
   for (const auto& group : image.configured_groups()) {
     text += fmt::format("group-settings {}\n{}", quoted(group->id), describe(group->configs));
   }
+  text += describe_access(*image.access());
   for (const metadata::TopicPtr& topic : image.topics()) {
     text += fmt::format("topic {} id={} partitions={}\n{}", topic->name, topic->id.to_string(),
                         topic->partitions.size(), describe(topic->configs));

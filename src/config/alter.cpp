@@ -6,6 +6,7 @@
 
 #include "config/advice.h"
 #include "config/group_bounds.h"
+#include "config/listener_entries.h"
 #include "config/table.h"
 #include "config/text.h"
 #include "config/unserved.h"
@@ -19,11 +20,14 @@ const std::vector<Setting>& table_of(Resource resource) {
 }
 
 Result<const Setting*> find_changeable(Resource resource, std::string_view name) {
-  if (const Setting* setting = find_setting(table_of(resource), name)) {
+  const Setting* setting = find_setting(table_of(resource), name);
+  if (setting == nullptr && resource == Resource::broker) setting = find_listener_setting(name);
+  if (setting != nullptr) {
     if (setting->scope != Scope::start) return setting;
+    const bool is_store = setting->name.contains("store.");
     return fail(Errc::invalid_request,
-                "{} cannot be changed while the broker runs; set it in the properties file and restart",
-                name);
+                "{} cannot be changed while the broker runs; set it in the properties file and restart{}",
+                log::printable(name), is_store ? ", or replace the store's file, which is read again" : "");
   }
   if (resource == Resource::topic) {
     return fail(Errc::invalid_config, "unknown topic setting {}{}", in_quotes(name),

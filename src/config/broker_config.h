@@ -76,7 +76,7 @@ struct BrokerConfig {
   std::vector<Login> initial_users;         // SCRAM users, made if the cluster has never had any.
   std::optional<Login> inter_broker_login;  // Set in a cluster whose inter-broker listener has SASL.
   bool authorizer{};                        // authorizer.class.name
-  std::vector<std::string> super_users;
+  std::vector<std::string> super_users;     // Each with its "User:".
   bool allow_everyone_if_no_acl_found{};
   int32_t quota_window_num = 11;
   int32_t quota_window_size_seconds = 1;
@@ -147,7 +147,8 @@ struct BrokerConfig {
   int64_t log_cache_bytes{};  // -1: left to the kernel.
   log::Level logging_level{};
 
-  // The known settings that were given at the start, checked. Topics take their defaults from here.
+  // The known settings that were given at the start, checked; a secret's value is left empty. Topics take
+  // their defaults from here.
   Settings given;
 };
 

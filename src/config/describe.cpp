@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "config/layers.h"
+#include "config/listener_entries.h"
 
 namespace millrace::config {
 namespace {
@@ -12,11 +13,23 @@ Description describe(const Setting& setting, std::span<const Found> values) {
                           .source = values.empty() ? Source::default_value : values.front().source,
                           .type = setting.domain.type,
                           .read_only = setting.scope == Scope::start,
+                          .sensitive = setting.is_secret(),
                           .help = setting.help};
-  if (!values.empty()) description.value = values.front().value.text;
   for (const Found& found : values) {
-    description.synonyms.push_back({found.setting->name, found.value.text, found.source});
+    const auto shown = setting.is_secret() ? std::nullopt : std::optional(found.value.text);
+    description.synonyms.push_back({found.setting->name, shown, found.source});
   }
+  if (!values.empty()) description.value = description.synonyms.front().value;
+  return description;
+}
+
+// A name with a listener's prefix, in front of the values that it hides.
+Description describe_scoped(std::string_view name, const std::string& text, const BrokerConfig& broker) {
+  const Setting& setting = *find_listener_setting(name);
+  auto values = broker_values({&setting, 1}, broker, {{}, {}});
+  values.insert(values.begin(), {&setting, {text}, Source::static_broker});
+  Description description = describe(setting, values);
+  description.name = description.synonyms.front().name = name;
   return description;
 }
 
@@ -47,6 +60,10 @@ std::vector<Description> describe_broker(const BrokerConfig& broker, const Dynam
         std::ranges::find_if(values, [&](const Found& found) { return found.setting->name == setting.name; });
     descriptions.push_back(describe(setting, {own, values.end()}));
   }
+  for (const auto& [name, text] : broker.given) {
+    if (name.starts_with(kListenerPrefix)) descriptions.push_back(describe_scoped(name, text, broker));
+  }
+  std::ranges::sort(descriptions, {}, &Description::name);
   return descriptions;
 }
 

@@ -8,7 +8,7 @@
 #include "config/broker_config.h"
 #include "config/settings.h"
 
-// The answers to DescribeConfigs, sorted by name. The views are of static text.
+// The answers to DescribeConfigs, sorted by name. The views are of static text or of the BrokerConfig.
 namespace millrace::config {
 
 struct Synonym {
@@ -25,7 +25,7 @@ struct Description {
   Source source{};
   Type type{};
   bool read_only = false;
-  bool sensitive = false;  // No served setting is a secret.
+  bool sensitive = false;  // Then no value is given, here or in a synonym.
   std::string_view help;
   std::vector<Synonym> synonyms;  // Every layer that has a value, the winner first.
 };

@@ -87,4 +87,8 @@ const Entry* find_entry(const Entries& entries, std::string_view name) {
   return found == entries.end() || found->second.value.empty() ? nullptr : &found->second;
 }
 
+std::string as_written(std::string_view name, const Entry& entry) {
+  return entry.is_variable ? entry.place : log::printable(name);
+}
+
 }  // namespace millrace::config

@@ -23,6 +23,9 @@ Result<Entries> gather(const Sources& sources);
 // Nothing for a name that is absent or empty.
 const Entry* find_entry(const Entries& entries, std::string_view name);
 
+// The name as its author would look for it.
+std::string as_written(std::string_view name, const Entry& entry);
+
 template <typename... Args>
 std::unexpected<Error> refuse(const Entry& entry, fmt::format_string<Args...> format, Args&&... args) {
   return fail(Errc::invalid_config, "{}: {}", entry.place, fmt::format(format, std::forward<Args>(args)...));

@@ -9,7 +9,9 @@ void collect(std::span<const Setting> names, const Settings& layer, Source sourc
   for (const Setting& setting : names) {
     const auto entry = layer.find(setting.name);
     if (entry == layer.end()) continue;
-    if (auto value = parse_value(setting.domain, entry->second)) {
+    if (setting.is_secret()) {
+      into.push_back({&setting, {}, source});
+    } else if (auto value = parse_value(setting.domain, entry->second)) {
       into.push_back({&setting, std::move(*value), source});
     }
   }

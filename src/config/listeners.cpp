@@ -1,6 +1,8 @@
 #include "config/listeners.h"
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "config/kraft.h"
 #include "config/table.h"
@@ -21,9 +23,10 @@ bool is_word(std::string_view text, std::string_view punctuation) {
   });
 }
 
-bool is_protocol(std::string_view name) {
-  return name == "PLAINTEXT" || name == "SSL" || name == "SASL_PLAINTEXT" || name == "SASL_SSL";
-}
+// In the order of SecurityProtocol.
+constexpr std::array<std::string_view, 4> kProtocols{"PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"};
+
+bool is_protocol(std::string_view name) { return std::ranges::find(kProtocols, name) != kProtocols.end(); }
 
 std::optional<Endpoint> parse_endpoint(std::string_view text) {
   const size_t scheme = text.find("://");
@@ -82,18 +85,20 @@ Result<Settings> parse_protocol_map(const Entries& entries) {
   return protocols;
 }
 
-Result<> check_plaintext(const Entry& entry, const std::string& name, const Settings& protocols) {
+// Marks what the listener has; secure_listeners() fills that in.
+Result<ListenerSecurity> security_of(const Entry& entry, const std::string& name, const Settings& protocols) {
   const auto mapped = protocols.find(name);
   const std::string& protocol = mapped == protocols.end() ? name : mapped->second;
-  if (protocol == "PLAINTEXT") return {};
   if (!is_protocol(protocol)) {
-    return refuse(entry, "listener {0} has no protocol; add {0}:PLAINTEXT to listener.security.protocol.map",
+    return refuse(entry,
+                  "listener {0} has no protocol; add {0}:PLAINTEXT, {0}:SSL, {0}:SASL_PLAINTEXT or "
+                  "{0}:SASL_SSL to listener.security.protocol.map",
                   name);
   }
-  return refuse(entry,
-                "listener {} uses {}, but Millrace serves only PLAINTEXT; remove the listener, or make it "
-                "PLAINTEXT on a network that you trust",
-                name, protocol);
+  ListenerSecurity security;
+  if (protocol.ends_with("SSL")) security.tls.emplace();
+  if (protocol.starts_with("SASL")) security.sasl = SaslSettings{};
+  return security;
 }
 
 Result<> advertise(const Entry& entry, const std::set<std::string>& controllers,
@@ -133,18 +138,47 @@ Result<std::vector<Listener>> resolve_listeners(const Entries& entries) {
   }
   std::vector<Listener> listeners;
   for (Endpoint& endpoint : endpoints) {
-    MILLRACE_TRY(check_plaintext(entry, endpoint.name, protocols));
+    MILLRACE_TRY_VALUE(security, security_of(entry, endpoint.name, protocols));
     if (endpoint.address.port != 0 &&
         std::ranges::find(listeners, endpoint.address, &Listener::bind) != listeners.end()) {
       return refuse(entry, "listeners has {} twice; give each listener its own port",
                     endpoint.address.to_string());
     }
-    listeners.push_back({std::move(endpoint.name), std::move(endpoint.address)});
+    listeners.push_back({std::move(endpoint.name), std::move(endpoint.address), {}, std::move(security)});
   }
   if (const Entry* advertised = find_entry(entries, "advertised.listeners")) {
     MILLRACE_TRY(advertise(*advertised, controllers, listeners));
   }
   return listeners;
+}
+
+Result<std::string> choose_inter_broker_listener(const Entries& entries,
+                                                 const std::vector<Listener>& listeners) {
+  const Entry* named = find_entry(entries, "inter.broker.listener.name");
+  const Entry* protocol = find_entry(entries, "security.inter.broker.protocol");
+  const std::string wanted = protocol != nullptr ? uppercase(protocol->value) : "PLAINTEXT";
+  const auto fits = [&](const Listener& listener) {
+    return protocol == nullptr || kProtocols[std::to_underlying(listener.security.protocol())] == wanted;
+  };
+  auto chosen =
+      std::ranges::find(listeners, named != nullptr ? uppercase(named->value) : wanted, &Listener::name);
+  if (named != nullptr && chosen == listeners.end()) {
+    return refuse(*named,
+                  "inter.broker.listener.name is {}, which is not in listeners; add it there or remove it",
+                  in_quotes(named->value));
+  }
+  if (named != nullptr && !fits(*chosen)) {
+    return refuse(*protocol,
+                  "security.inter.broker.protocol is {}, but inter.broker.listener.name is {}, which uses "
+                  "another; remove one of them",
+                  wanted, chosen->name);
+  }
+  if (chosen == listeners.end() || !fits(*chosen)) chosen = std::ranges::find_if(listeners, fits);
+  if (chosen != listeners.end()) return chosen->name;
+  return refuse(
+      *protocol,
+      "security.inter.broker.protocol is {}, which no listener uses; remove it or add such a listener",
+      wanted);
 }
 
 }  // namespace millrace::config

@@ -8,7 +8,10 @@
 #include "config/entries.h"
 #include "config/group_bounds.h"
 #include "config/kraft.h"
+#include "config/limits.h"
+#include "config/listener_entries.h"
 #include "config/listeners.h"
+#include "config/secure.h"
 #include "config/table.h"
 #include "config/text.h"
 #include "config/unserved.h"
@@ -19,11 +22,11 @@ namespace {
 Result<> apply_served(const Entries& entries, BrokerConfig& config) {
   for (const auto& [name, entry] : entries) {
     const Setting* setting = find_setting(broker_settings(), name);
-    if (setting == nullptr) continue;
+    if (setting == nullptr || (setting->blank_is_unset && entry.value.empty())) continue;
     const auto value = check_value(*setting, entry.value);
     if (!value) return refuse(entry, "{}", value.error().message);
     if (setting->to_broker != nullptr) setting->to_broker(config, *value);
-    config.given[name] = value->text;
+    config.given[name] = setting->is_secret() ? "" : value->text;
   }
   return {};
 }
@@ -146,22 +149,14 @@ Result<> check_cluster_timing(const Entries& entries, const BrokerConfig& config
                      "replica.lag.time.max.ms", config.replica_lag_time_max_ms);
 }
 
-Result<> settle_inter_broker_listener(const Entries& entries, BrokerConfig& config) {
-  const Entry* entry = find_entry(entries, "inter.broker.listener.name");
-  const std::string name = entry != nullptr ? uppercase(entry->value) : "PLAINTEXT";
-  const bool exists = std::ranges::find(config.listeners, name, &Listener::name) != config.listeners.end();
-  if (!exists && entry != nullptr) {
-    return refuse(*entry,
-                  "inter.broker.listener.name is {}, which is not in listeners; add it there or remove it",
-                  in_quotes(entry->value));
-  }
-  config.inter_broker_listener_name = exists ? name : config.listeners.front().name;
-  return {};
-}
-
 // A line that has lost its continuation mark may be part of a key or a password, so text is shown
 // only if it looks like a name.
 std::string unknown_warning(std::string_view name, const Entry& entry) {
+  for (const Setting& setting : broker_settings()) {
+    if (!setting.is_secret() || !name.contains(setting.name) || name.ends_with(setting.name)) continue;
+    return fmt::format("{}: not a known setting, ignored; is the = after {} missing?", entry.place,
+                       setting.name);
+  }
   const std::string_view suggestion = suggest_broker_setting(name);
   if (suggestion.empty() && (!name.contains('.') || entry.value.empty())) {
     return fmt::format("{}: not a known setting, ignored", entry.place);
@@ -170,15 +165,13 @@ std::string unknown_warning(std::string_view name, const Entry& entry) {
                      did_you_mean(suggestion));
 }
 
-bool is_harmless(const Unserved& group, std::string_view name, const Entry& entry,
-                 const std::set<std::string>& controllers) {
-  return group.remedy.empty() || entry.value.empty() || lowercase(entry.value) == group.harmless ||
-         controllers.contains(uppercase(split_listener_prefix(name).listener));
+bool is_harmless(const Unserved& group, const Entry& entry, const BrokerConfig& config) {
+  return group.remedy.empty() || entry.value.empty() || lowercase(entry.value) == lowercase(group.harmless) ||
+         (group.only_if_secured && !is_secured(config));
 }
 
 // One warning for each unknown name, then one for each reason to ignore known ones.
-Result<> judge_unserved(const Entries& entries, Warnings& warnings) {
-  const auto controllers = controller_listener_names(entries);
+Result<> judge_unserved(const Entries& entries, const BrokerConfig& config, Warnings& warnings) {
   const auto& groups = unserved_settings();
   std::vector<std::vector<std::string>> ignored(groups.size());
   for (const auto& [name, entry] : entries) {
@@ -186,8 +179,8 @@ Result<> judge_unserved(const Entries& entries, Warnings& warnings) {
     const Unserved* group = find_unserved(name);
     if (group == nullptr) {
       warnings.push_back(unknown_warning(name, entry));
-    } else if (is_harmless(*group, name, entry, controllers)) {
-      ignored[group - groups.data()].push_back(entry.is_variable ? entry.place : log::printable(name));
+    } else if (is_harmless(*group, entry, config)) {
+      ignored[group - groups.data()].push_back(as_written(name, entry));
     } else {
       return refuse(entry, "{} is set, but {}; {}", log::printable(name), group->reason, group->remedy);
     }
@@ -252,14 +245,30 @@ Result<Loaded> load(const Sources& sources) {
   MILLRACE_TRY(check_single_node(entries, config.node_id));
   MILLRACE_TRY_VALUE(listeners, resolve_listeners(entries));
   config.listeners = std::move(listeners);
-  MILLRACE_TRY(settle_inter_broker_listener(entries, config));
+  MILLRACE_TRY_VALUE(inter_broker, choose_inter_broker_listener(entries, config.listeners));
+  config.inter_broker_listener_name = std::move(inter_broker);
   MILLRACE_TRY(check_cluster_timing(entries, config));
-  MILLRACE_TRY(judge_unserved(entries, loaded.warnings));
+  MILLRACE_TRY_VALUE(scoped, take_listener_entries(entries, config, loaded.warnings));
+  MILLRACE_TRY(judge_unserved(entries, config, loaded.warnings));
+  MILLRACE_TRY(settle_security(entries, scoped, config, loaded.warnings));
+  MILLRACE_TRY(settle_connection_limits(entries, scoped, config));
   for (std::string& warning : effect_warnings(broker_settings(), config.given)) {
     loaded.warnings.push_back(std::move(warning));
   }
   warn_of_surprises(entries, config, loaded.warnings);
   return loaded;
+}
+
+Result<ZooKeeperLogin> load_zookeeper_login(const Sources& sources) {
+  MILLRACE_TRY_VALUE(entries, gather(sources));
+  std::erase_if(entries, [](const auto& named) {
+    return named.first != "zookeeper.digest" && named.first != "zookeeper.set.acl";
+  });
+  BrokerConfig config;
+  config.zookeeper_set_acl = find_entry(entries, "zookeeper.digest") != nullptr;
+  MILLRACE_TRY(apply_served(entries, config));
+  MILLRACE_TRY(check_zookeeper_login(entries, config));
+  return ZooKeeperLogin{config.zookeeper_digest.value_or(""), config.zookeeper_set_acl};
 }
 
 }  // namespace millrace::config

@@ -29,4 +29,13 @@ struct Loaded {
 // Fails with Errc::invalid_config and one line that names the place, the cause and the remedy.
 Result<Loaded> load(const Sources& sources);
 
+struct ZooKeeperLogin {
+  std::string digest;
+  bool set_acl = false;
+};
+
+// For a tool: zookeeper.digest and zookeeper.set.acl alone. With a digest the second defaults to true, since
+// a tool that was given only that must not open what brokers keep private.
+Result<ZooKeeperLogin> load_zookeeper_login(const Sources& sources);
+
 }  // namespace millrace::config

@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::string_view kIntroduction = R"(# Settings
 
-<!-- Made from src/config/table.cpp: millrace settings > docs/settings.md -->
+<!-- Made from the table in src/config: millrace settings > docs/settings.md -->
 
 Millrace takes Kafka's setting names, and needs none of them to start. A later source wins:
 
@@ -25,8 +25,26 @@ values are never printed. A KRaft file for one node is accepted, and its control
 
 The defaults are Kafka 4.4's, except for `node.id`, `listeners`, `log.dirs`,
 `group.initial.rebalance.delay.ms`, `group.consumer.assignors`, `group.coordinator.rebalance.protocols`,
-`broker.heartbeat.interval.ms` and `broker.session.timeout.ms`. A new topic's replicas
-and `min.insync.replicas` follow the size of the cluster unless they are set: see [Cluster](cluster.md).
+`broker.heartbeat.interval.ms`, `broker.session.timeout.ms`, the SASL mechanisms and the types of key stores. A
+new topic's replicas and `min.insync.replicas` follow the size of the cluster unless they are set: see
+[Cluster](cluster.md).
+
+## Listeners and secrets
+
+[Security](security.md), [TLS](tls.md), [ACLs](acls.md) and [Limits](limits.md) show these settings in use. One
+that is marked *per listener* may have `listener.name.<listener>.` in front, and one marked *per mechanism* may
+also have `listener.name.<listener>.<mechanism>.`. The longest prefix wins. In a variable, one underscore will do
+within a listener's or a mechanism's name:
+
+```sh
+KAFKA_LISTENER_NAME_SASL_SSL_SCRAM_SHA_256_SASL_JAAS_CONFIG='org.apache.kafka.common.security.scram.ScramLoginModule required username="broker" password="...";'
+```
+
+A setting marked *secret* is never printed, is described without its value, and cannot be set while running. Keep
+it in the file or a variable, since other users of the machine can see an `--override`. A JAAS file is not read.
+
+The start warns of a security setting that no listener takes, a listener beyond loopback that asks for no login,
+and a secured cluster whose inter-broker listener asks for none or whose znodes are open.
 
 ## What stops the start
 
@@ -34,7 +52,7 @@ A setting that promises security or durability is refused unless it is served.
 
 | Setting | Why |
 |---|---|
-| A listener with SSL or SASL | Millrace serves only PLAINTEXT |
+| `GSSAPI` or `OAUTHBEARER` among a SASL listener's mechanisms | Millrace serves PLAIN and SCRAM |
 | `process.roles` other than `broker,controller`; another node in `controller.quorum.voters`; several in `controller.quorum.bootstrap.servers` | Millrace cannot join a KRaft cluster |
 )";
 
@@ -100,16 +118,25 @@ std::string refusal_rows() {
   for (const Unserved& group : unserved_settings()) {
     if (group.remedy.empty()) continue;
     const std::string exception = group.harmless.empty() ? "" : fmt::format(", unless `{}`", group.harmless);
-    rows += fmt::format("| {}{} | {} |\n", code_list(group.names), exception, group.reason);
+    rows += fmt::format("| {}{}{} | {} |\n", code_list(group.names),
+                        group.only_if_secured ? " on a secured broker" : "", exception, group.reason);
   }
   return rows;
+}
+
+std::string marks(const Setting& setting) {
+  std::vector<std::string_view> found;
+  if (setting.is_secret()) found.emplace_back("secret");
+  if (setting.reach == Reach::listener) found.emplace_back("per listener");
+  if (setting.reach == Reach::mechanism) found.emplace_back("per mechanism");
+  return found.empty() ? "" : fmt::format(" (*{}*)", fmt::join(found, "*, *"));
 }
 
 std::string broker_rows() {
   std::string rows;
   for (const Setting& setting : broker_settings()) {
     if (setting.scope == Scope::start)
-      rows += fmt::format("| `{}` | {}", setting.name, common_cells(setting));
+      rows += fmt::format("| `{}`{} | {}", setting.name, marks(setting), common_cells(setting));
   }
   return rows;
 }

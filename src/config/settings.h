@@ -20,7 +20,16 @@ struct DynamicLayers {
 };
 
 // Numbered as in DescribeConfigs.
-enum class Type : int8_t { boolean = 1, string = 2, int32 = 3, int16 = 4, int64 = 5, real = 6, list = 7 };
+enum class Type : int8_t {
+  boolean = 1,
+  string = 2,
+  int32 = 3,
+  int16 = 4,
+  int64 = 5,
+  real = 6,
+  list = 7,
+  password = 9,  // Never shown.
+};
 
 // Numbered as in DescribeConfigs; a lower number wins.
 enum class Source : int8_t {

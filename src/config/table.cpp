@@ -3,30 +3,19 @@
 #include <algorithm>
 
 #include "config/broker_config.h"
+#include "config/rows.h"
 #include "config/text.h"
 #include "config/topic_config.h"
 
 namespace millrace::config {
 namespace {
 
+using namespace rows;
+
 constexpr int64_t kMiB = 1 << 20;
 constexpr int64_t kMinute = 60'000;
 constexpr int64_t kHour = 60 * kMinute;
 constexpr const char* kNever = "9223372036854775807";
-constexpr const char* kNone = nullptr;
-
-Domain boolean() { return {.type = Type::boolean}; }
-Domain int16(int64_t min) { return {.type = Type::int16, .min = min, .max = INT16_MAX}; }
-Domain int32(int64_t min, int64_t max = INT32_MAX) { return {.type = Type::int32, .min = min, .max = max}; }
-Domain int64(int64_t min) { return {.type = Type::int64, .min = min, .max = INT64_MAX}; }
-Domain text() { return {.shape = "a line of text"}; }
-Domain one_of(std::vector<std::string_view> choices) { return {.choices = std::move(choices)}; }
-Domain list(std::string_view shape) { return {.type = Type::list, .shape = shape}; }
-
-Domain without_zero(Domain domain) {
-  domain.excludes_zero = true;
-  return domain;
-}
 
 bool is_replica(std::string_view item) {
   const size_t colon = item.find(':');
@@ -36,22 +25,6 @@ bool is_replica(std::string_view item) {
 
 Domain replicas() {
   return {.type = Type::list, .shape = "* or a list of partition:broker", .accepts_item = is_replica};
-}
-
-// An enum's choices are listed in the order of its enumerators.
-template <auto Field, typename Config>
-void store(Config& config, const Value& value) {
-  auto& field = config.*Field;
-  using Stored = std::remove_reference_t<decltype(field)>;
-  if constexpr (std::is_same_v<Stored, BrokerId>) {
-    field = BrokerId(static_cast<int32_t>(value.number));
-  } else if constexpr (std::is_same_v<Stored, double>) {
-    field = value.real;
-  } else if constexpr (std::is_scalar_v<Stored>) {
-    field = static_cast<Stored>(value.number);
-  } else if (!value.text.empty()) {
-    field = value.text;
-  }
 }
 
 void store_cleanup_policy(TopicConfig& config, const Value& value) {
@@ -93,13 +66,6 @@ void store_assignors(BrokerConfig& config, const Value& value) {
     const Assignor assignor = *assignor_named(name);
     if (std::ranges::find(stored, assignor) == stored.end()) stored.push_back(assignor);
   }
-}
-
-Setting broker(const char* name, Domain domain, const char* default_value, const char* help,
-               void (*to_broker)(BrokerConfig&, const Value&) = nullptr) {
-  Setting setting{.name = name, .domain = std::move(domain), .help = help, .to_broker = to_broker};
-  if (default_value != nullptr) setting.default_value = default_value;
-  return setting;
 }
 
 struct Spelling {
@@ -171,7 +137,8 @@ std::vector<Setting> node_rows() {
              "Where clients are told to connect. A listener that is left out advertises the address that "
              "the client reached on a single node; in a cluster, its bound address or else the host name."),
       broker("listener.security.protocol.map", list("a list of NAME:PROTOCOL"), kNone,
-             "The protocol of each listener that is not named after one. Only PLAINTEXT is served."),
+             "The protocol of each listener that is not named after one: PLAINTEXT, SSL, SASL_PLAINTEXT or "
+             "SASL_SSL."),
       broker("num.loops", int32(0, 1024), "0",
              "Threads that serve connections and partitions; 0 is one for each CPU that the process may "
              "use. Millrace's own.",
@@ -381,7 +348,7 @@ std::vector<Setting> cluster_rows() {
              store<&B::leader_imbalance_check_interval_seconds>),
       broker("inter.broker.listener.name", text(), kNone,
              "The listener on which brokers reach each other; it must have the same name on all. Without "
-             "it, PLAINTEXT if there is one, or else the first."),
+             "it or security.inter.broker.protocol, PLAINTEXT if there is one, or else the first."),
   };
 }
 
@@ -544,9 +511,9 @@ std::vector<Setting> merged(std::initializer_list<std::vector<Setting>> parts) {
 }  // namespace
 
 const std::vector<Setting>& broker_settings() {
-  static const auto table =
-      merged({node_rows(), request_rows(), disk_rows(), transaction_rows(), consumer_protocol_rows(),
-              group_rows(), cluster_rows(), replication_rows(), spelling_rows()});
+  static const auto table = merged({node_rows(), request_rows(), disk_rows(), transaction_rows(),
+                                    consumer_protocol_rows(), group_rows(), cluster_rows(),
+                                    replication_rows(), security_rows(), limit_rows(), spelling_rows()});
   return table;
 }
 
@@ -577,10 +544,13 @@ std::vector<std::string_view> names_of(const std::vector<Setting>& table) {
 }
 
 Result<Value> check_value(const Setting& setting, std::string_view text) {
-  if (text.size() > kLongestValue) {
+  if (text.size() > kLongestValue && !setting.is_secret()) {
     return fail(Errc::invalid_config, "{} must be at most {} bytes long", setting.name, kLongestValue);
   }
   auto value = parse_value(setting.domain, text);
+  if (!value && setting.is_secret()) {
+    return fail(Errc::invalid_config, "{} must be {}", setting.name, allowed_values(setting.domain));
+  }
   if (!value) {
     return fail(Errc::invalid_config, "{} must be {}, not {}", setting.name, allowed_values(setting.domain),
                 in_quotes(trim(text)));

@@ -27,6 +27,15 @@ enum class Effect {
   default_only,  // Any other value would be a promise that is not kept.
 };
 
+inline constexpr std::string_view kListenerPrefix = "listener.name.";
+
+// What a setting may be given for, apart from the whole broker.
+enum class Reach {
+  broker,
+  listener,   // listener.name.<listener>.<setting>
+  mechanism,  // That, or listener.name.<listener>.<mechanism>.<setting>
+};
+
 struct Setting {
   std::string name;
   Domain domain;
@@ -42,6 +51,11 @@ struct Setting {
   std::vector<Setting> spellings;  // Of a topic setting: its broker-level names, the strongest first.
   std::string topic_name;          // Of such a spelling: the topic setting.
   int64_t scale = 1;               // Of such a spelling: its unit in the topic setting's.
+
+  Reach reach = Reach::broker;
+  bool blank_is_unset = false;
+
+  bool is_secret() const { return domain.type == Type::password; }
 };
 
 // Each is sorted by name.

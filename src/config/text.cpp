@@ -32,6 +32,15 @@ std::string shift_letters(std::string_view text, char from, char to) {
   return shifted;
 }
 
+// Two lines that ran together bring the second's secret into the first's value.
+size_t start_of_secret(std::string_view text) {
+  size_t first = std::string_view::npos;
+  for (const std::string_view mark : {"password=", "jaas.config=", "initial.users=", "zookeeper.digest="}) {
+    if (text.contains(mark)) first = std::min(first, text.find(mark) + mark.size());
+  }
+  return first;
+}
+
 }  // namespace
 
 std::string_view trim(std::string_view text) {
@@ -44,10 +53,10 @@ std::string_view trim(std::string_view text) {
 std::string lowercase(std::string_view text) { return shift_letters(text, 'A', 'a'); }
 std::string uppercase(std::string_view text) { return shift_letters(text, 'a', 'A'); }
 
-std::vector<std::string_view> split_list(std::string_view text) {
+std::vector<std::string_view> split_list(std::string_view text, char separator) {
   std::vector<std::string_view> items;
   for (size_t start = 0; start < text.size();) {
-    const size_t end = std::min(text.find(',', start), text.size());
+    const size_t end = std::min(text.find(separator, start), text.size());
     if (const auto item = trim(text.substr(start, end - start)); !item.empty()) items.push_back(item);
     start = end + 1;
   }
@@ -55,8 +64,9 @@ std::vector<std::string_view> split_list(std::string_view text) {
 }
 
 std::string in_quotes(std::string_view text) {
-  return fmt::format("'{}{}'", log::printable(text.substr(0, kLongestEcho)),
-                     text.size() > kLongestEcho ? "..." : "");
+  if (is_pem(text)) return "PEM text";
+  const size_t shown = std::min(kLongestEcho, start_of_secret(text));
+  return fmt::format("'{}{}'", log::printable(text.substr(0, shown)), text.size() > shown ? "..." : "");
 }
 
 std::string_view nearest(std::string_view name, const std::vector<std::string_view>& candidates) {

@@ -1,32 +1,39 @@
 #include "config/unserved.h"
 
+#include "config/table.h"
+
 namespace millrace::config {
 namespace {
 
 std::vector<Unserved> refused() {
-  constexpr std::string_view kOpenAccess = "remove it to run open to every client that can connect";
   return {
-      {"Millrace has no authorizer, so no ACL would be enforced", {"authorizer.class.name"}, kOpenAccess},
-      {"Millrace has no SASL, so no client would be asked to log in",
-       {"sasl.enabled.mechanisms", "sasl.jaas.config"},
-       kOpenAccess},
-      {"Millrace has no TLS, so no client certificate would be checked",
-       {"ssl.client.auth"},
-       kOpenAccess,
-       "none"},
-      {"Millrace serves only PLAINTEXT", {"security.inter.broker.protocol"}, "remove it", "plaintext"},
+      {"Millrace cannot load Java classes, so logins would not be checked by it",
+       {"sasl.server.callback.handler.class", "sasl.client.callback.handler.class",
+        "sasl.login.callback.handler.class", "sasl.login.class"},
+       "remove it, and use SCRAM users or list PLAIN users in sasl.jaas.config",
+       "",
+       true},
+      {"Millrace cannot load Java classes, so users would get other names",
+       {"principal.builder.class"},
+       "remove it, and name certificates' users with ssl.principal.mapping.rules",
+       "org.apache.kafka.common.security.authenticator.DefaultKafkaPrincipalBuilder",
+       true},
+      {"Millrace cannot load Java classes, so TLS would not be set up by it",
+       {"ssl.engine.factory.class"},
+       "remove it, and name the certificates in ssl.keystore.location and ssl.truststore.location",
+       "org.apache.kafka.common.security.ssl.DefaultSslEngineFactory",
+       true},
       {"Millrace cannot load Java plug-ins, so it would not be applied",
        {"create.topic.policy.class.name", "alter.config.policy.class.name", "client.quota.callback.class",
         "config.providers"},
        "remove it to run without the plug-in"},
-      {"Millrace does not limit connections",
-       {"max.connections", "max.connections.per.ip", "max.connections.per.ip.overrides",
-        "max.connection.creation.rate"},
-       "remove it, and set the limit in a firewall or proxy",
+      {"Millrace limits the number of connections and not their rate",
+       {"max.connection.creation.rate"},
+       "remove it, and set max.connections.per.ip or a limit in a firewall",
        "2147483647"},
-      {"Millrace reaches ZooKeeper without TLS or ACLs",
-       {"zookeeper.ssl.client.enable", "zookeeper.set.acl"},
-       "remove it, and keep ZooKeeper on a network that you trust",
+      {"Millrace reaches ZooKeeper without TLS",
+       {"zookeeper.ssl.client.enable"},
+       "remove it, and reach ZooKeeper through a tunnel or on a network that you trust",
        "false"},
       {"Millrace has no remote storage, so nothing would be copied there",
        {"remote.log.storage.system.enable"},
@@ -41,21 +48,25 @@ Unserved jvm() {
            "num.replica.alter.log.dirs.threads", "num.replica.fetchers", "group.coordinator.threads",
            "group.coordinator.background.threads", "group.coordinator.cached.buffer.max.bytes",
            "socket.send.buffer.bytes", "socket.receive.buffer.bytes", "socket.listen.backlog.size",
-           "queued.max.requests", "queued.max.request.bytes", "offsets.load.buffer.size",
-           "fetch.purgatory.purge.interval.requests", "producer.purgatory.purge.interval.requests",
-           "delete.records.purgatory.purge.interval.requests", "metric.reporters", "metrics.num.samples",
-           "metrics.recording.level", "metrics.sample.window.ms", "auto.include.jmx.reporter",
-           "kafka.metrics.*", "security.providers", "config.providers.*",
+           "queued.max.requests", "offsets.load.buffer.size", "fetch.purgatory.purge.interval.requests",
+           "producer.purgatory.purge.interval.requests", "delete.records.purgatory.purge.interval.requests",
+           "metric.reporters", "metrics.num.samples", "metrics.recording.level", "metrics.sample.window.ms",
+           "auto.include.jmx.reporter", "kafka.metrics.*", "security.providers", "config.providers.*",
            // What the variables of Kafka's start scripts turn into.
            "opts", "heap.opts", "jvm.performance.opts", "gc.log.opts", "debug", "jmx.*", "log4j.*",
            "tools.log4j.loglevel"}};
 }
 
-Unserved security() {
-  return {"no effect, as connections are neither encrypted nor authenticated",
-          {"ssl.*", "sasl.*", "delegation.token.*", "password.encoder.*", "super.users",
-           "allow.everyone.if.no.acl.found", "principal.builder.class", "connections.max.reauth.ms",
-           "connection.failed.authentication.delay.ms"}};
+Unserved other_logins() {
+  return {
+      "no effect, as Millrace has no Kerberos, OAuth or delegation tokens and stores no secret setting",
+      {"sasl.kerberos.*", "sasl.oauthbearer.*", "sasl.login.*", "delegation.token.*", "password.encoder.*"}};
+}
+
+Unserved java_tls() {
+  return {"no effect, as Millrace's TLS is OpenSSL's and reloads any certificate that is valid",
+          {"ssl.provider", "ssl.keymanager.algorithm", "ssl.trustmanager.algorithm",
+           "ssl.secure.random.implementation", "ssl.allow.dn.changes", "ssl.allow.san.changes"}};
 }
 
 Unserved cluster() {
@@ -65,6 +76,7 @@ Unserved cluster() {
            "controller.quorum.voters",
            "controller.quorum.bootstrap.servers",
            "controller.*",
+           "sasl.mechanism.controller.protocol",
            "metadata.*",
            "internal.metadata.*",
            "zookeeper.ssl.*",
@@ -113,7 +125,8 @@ Unserved features() {
            "rsm.config.*",
            "rlmm.config.*",
            "follower.fetch.last.tiered.offset.enable",
-           "quota.*",
+           "quota.producer.default",
+           "quota.consumer.default",
            "alter.log.dirs.replication.quota.*",
            "log.cleaner.threads",
            "log.cleaner.io.buffer.*",
@@ -142,35 +155,34 @@ bool matches(std::string_view pattern, std::string_view name) {
   return pattern.ends_with('*') ? name.starts_with(pattern.substr(0, pattern.size() - 1)) : name == pattern;
 }
 
+// A variable does not show where a listener's name ends, so every ending is tried.
+bool matches_after_prefix(std::string_view pattern, std::string_view name) {
+  if (!name.starts_with(kListenerPrefix)) return false;
+  for (name.remove_prefix(kListenerPrefix.size()); name.contains('.');) {
+    name.remove_prefix(name.find('.') + 1);
+    if (matches(pattern, name)) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 const std::vector<Unserved>& unserved_settings() {
   static const auto groups = [] {
     auto all = refused();
-    all.insert(all.end(), {jvm(), security(), cluster(), features()});
+    all.insert(all.end(), {jvm(), other_logins(), java_tls(), cluster(), features()});
     return all;
   }();
   return groups;
 }
 
 const Unserved* find_unserved(std::string_view name) {
-  name = split_listener_prefix(name).name;
   for (const Unserved& group : unserved_settings()) {
     for (const std::string_view pattern : group.names) {
-      if (matches(pattern, name)) return &group;
+      if (matches(pattern, name) || matches_after_prefix(pattern, name)) return &group;
     }
   }
   return nullptr;
-}
-
-ScopedName split_listener_prefix(std::string_view name) {
-  constexpr std::string_view kPrefix = "listener.name.";
-  const size_t dot = name.find('.', kPrefix.size());
-  if (!name.starts_with(kPrefix) || dot == std::string_view::npos) return {{}, name};
-  // A SASL setting has its mechanism in between.
-  const size_t sasl = name.find(".sasl.", dot);
-  return {name.substr(kPrefix.size(), dot - kPrefix.size()),
-          name.substr((sasl == std::string_view::npos ? dot : sasl) + 1)};
 }
 
 }  // namespace millrace::config

@@ -4,27 +4,20 @@
 #include <vector>
 
 // Broker settings of Kafka 3 and 4 that Millrace knows by name only. Their values are never printed
-// or kept: all of Kafka's secrets are among them.
+// or kept: some are secrets.
 namespace millrace::config {
 
 struct Unserved {
   std::string_view reason;              // For the warning or the refusal.
   std::vector<std::string_view> names;  // A trailing * stands for any ending.
   std::string_view remedy;              // With one, the setting stops the start...
-  std::string_view harmless;            // ...unless it is empty or has this value.
+  std::string_view harmless;            // ...unless it is empty or has this value,
+  bool only_if_secured = false;         // or, with this, the broker has no TLS, SASL or authorizer.
 };
 
 const std::vector<Unserved>& unserved_settings();
 
-// The first group that has the name.
+// The first group that has the name, with or without a listener's prefix.
 const Unserved* find_unserved(std::string_view name);
-
-// "listener.name.internal.ssl.key.password" is {"internal", "ssl.key.password"}; other names have no
-// listener.
-struct ScopedName {
-  std::string_view listener;
-  std::string_view name;
-};
-ScopedName split_listener_prefix(std::string_view name);
 
 }  // namespace millrace::config

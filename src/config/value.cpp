@@ -80,9 +80,13 @@ std::string allowed_integers(const Domain& domain) {
 std::optional<int64_t> parse_integer(std::string_view text) { return parse_number<int64_t>(text); }
 
 std::optional<Value> parse_value(const Domain& domain, std::string_view text) {
-  if (text.size() > kLongestValue) return std::nullopt;
+  // A secret is never sent, and a list of certificates may be long.
+  if (text.size() > kLongestValue && domain.type != Type::password) return std::nullopt;
   text = trim(text);
   switch (domain.type) {
+    case Type::password:
+      if (domain.accepts_item != nullptr && !domain.accepts_item(text)) return std::nullopt;
+      return Value{std::string(text)};
     case Type::boolean:
       return parse_choice({"false", "true"}, text);
     case Type::string:
@@ -101,6 +105,7 @@ std::string allowed_values(const Domain& domain) {
     case Type::boolean:
       return "true or false";
     case Type::string:
+    case Type::password:
     case Type::list:
       if (domain.choices.empty()) return std::string(domain.shape);
       return fmt::format("{} of {}", domain.type == Type::list ? "a list" : "one",

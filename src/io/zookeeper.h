@@ -18,6 +18,7 @@ namespace millrace::io {
 //
 // Calls take effect in order. Errc::connection_closed and Errc::timed_out leave the outcome unknown: such
 // a write may even land later. A read may be stale, but never older than this client's last answered write.
+// Errc::unauthorized is a node whose ACL does not admit this client.
 class ZooKeeper {
  public:
   static constexpr int32_t kAnyVersion = -1;
@@ -62,6 +63,8 @@ class ZooKeeper {
   virtual Future<Result<std::vector<std::string>>> children(std::string path) = 0;
   // All of the operations or none. Even a rejected one passes through the ensemble's leader.
   virtual Future<Result<std::optional<Rejection>>> multi(std::vector<Operation> operations) = 0;
+  // Leaves a node to the options' user alone. A node that is not there is no error.
+  virtual Future<Result<>> make_private(std::string path) = 0;
 
  protected:
   static Result<> check_size(const std::vector<Operation>& operations) {
@@ -78,6 +81,8 @@ struct ZooKeeperOptions {
   std::string hosts;  // host:port,host:port
   Duration session_timeout;
   Duration call_timeout;
+  std::string digest;        // user:password, given to each session; if empty, the client is anonymous.
+  std::string private_path;  // Nodes made at or below it are for that user alone; if empty, all are open.
 };
 
 class ZooKeeperConnector {

@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import wait_until
+from harness import Security, wait_until
 from support.batches import batch
 from support.client import BROKER_RESOURCE, TOPIC_RESOURCE
 from support.wire import Error
@@ -112,3 +112,23 @@ def test_unknown_topic_has_no_settings(client, name):
         client.call("DescribeConfigs", resources=[resource]).results[0].error_code == Error.UNKNOWN_TOPIC_OR_PARTITION
     )
     assert change(client, name, "retention.ms", SET, "5").error_code == Error.UNKNOWN_TOPIC_OR_PARTITION
+
+
+PASSWORD_TYPE = 9
+
+
+def test_secrets_are_described_without_their_values(start_broker, connect):
+    security = Security({"SECURE": "SASL_PLAINTEXT"}, plain_users={"ann": "hunter2"})
+    broker = start_broker({"ssl.key.password": "hunter2"}, security)
+    client = connect(broker)
+    node = str(client.call("Metadata", topics=[]).brokers[0].node_id)
+    described = client.describe_configs(node, None, BROKER_RESOURCE, include_synonyms=True)
+    for key in ("ssl.key.password", "listener.name.secure.plain.sasl.jaas.config"):
+        setting = described[key]
+        assert (setting.value, setting.is_sensitive, setting.config_source) == (None, True, FROM_BROKER_FILE)
+        assert setting.config_type == PASSWORD_TYPE
+        assert [(each.name, each.value) for each in setting.synonyms] == [(key, None)]
+    unset = described["ssl.keystore.password"]
+    assert (unset.value, unset.is_sensitive, unset.config_source) == (None, True, FROM_DEFAULT)
+    assert described["listener.name.secure.sasl.enabled.mechanisms"].value.startswith("PLAIN,")
+    assert "hunter2" not in repr(described) + broker.log_text()

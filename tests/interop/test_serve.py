@@ -143,7 +143,8 @@ def test_names_the_place_and_range_of_a_bad_value(serve):
     ("setting", "named"),
     [
         ("listeners=SSL://127.0.0.1:0", "listener SSL"),
-        ("authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", "authorizer.class.name"),
+        ("listeners=SASL_PLAINTEXT://127.0.0.1:0", "sasl.enabled.mechanisms"),
+        ("authorizer.class.name=com.example.LdapAuthorizer", "authorizer.class.name"),
         ("controller.quorum.voters=1@127.0.0.1:9093,2@127.0.0.1:9094", "controller.quorum.voters"),
     ],
 )

@@ -102,7 +102,7 @@ class SimZooKeeper::Ensemble {
     io::Future<Result<std::vector<std::string>>> children(std::string path) override {
       return ensemble_.call<std::vector<std::string>>(
           link_, [&ensemble = ensemble_, path = std::move(path)](const LinkPtr& link) {
-            return ensemble.tree.children(path, ensemble.view_of(*link));
+            return ensemble.children(*link, path);
           });
     }
 
@@ -113,6 +113,13 @@ class SimZooKeeper::Ensemble {
           link_, [&ensemble = ensemble_, operations = std::move(operations)](const LinkPtr& link) {
             return ensemble.multi(link, operations);
           });
+    }
+
+    io::Future<Result<>> make_private(std::string path) override {
+      return ensemble_.call<void>(link_,
+                                  [&ensemble = ensemble_, path = std::move(path)](const LinkPtr& link) {
+                                    return ensemble.make_private(*link, path);
+                                  });
     }
 
    private:
@@ -252,7 +259,26 @@ class SimZooKeeper::Ensemble {
     return link.seen;
   }
 
-  std::optional<Client::Node> get(const LinkPtr& link, const std::string& path, Client::Watch watch) {
+  static std::unexpected<Error> denied() { return fail(Errc::unauthorized, "ZooKeeper denies access"); }
+
+  Result<std::vector<std::string>> children(Link& link, const std::string& path) {
+    if (!tree.admits(path, link.options)) return denied();
+    return tree.children(path, view_of(link));
+  }
+
+  // It is no change to the data, so no watch fires.
+  Result<> make_private(Link& link, const std::string& path) {
+    if (!tree.admits(path, link.options)) return denied();
+    if (const ZooKeeperTree::Node* node = tree.find(path, tree.now())) {
+      tree.commit({{path, ZooKeeperTree::Node{node->data, node->version, node->owner, link.options.digest}}});
+      commit_times_.push_back(clock_.now());
+    }
+    link.seen = tree.now();
+    return {};
+  }
+
+  Result<std::optional<Client::Node>> get(const LinkPtr& link, const std::string& path, Client::Watch watch) {
+    if (!tree.admits(path, link->options)) return denied();
     const int64_t view = view_of(*link);
     if (watch == Client::Watch::yes) link->watches.insert(path);
     if (tree.changed_after(path, view)) fire(link, path);
@@ -261,11 +287,14 @@ class SimZooKeeper::Ensemble {
     return Client::Node{node->data, node->version, node->owner == link->session};
   }
 
-  std::optional<Client::Rejection> multi(const LinkPtr& link,
-                                         const std::vector<Client::Operation>& operations) {
+  Result<std::optional<Client::Rejection>> multi(const LinkPtr& link,
+                                                 const std::vector<Client::Operation>& operations) {
+    for (const Client::Operation& operation : operations) {
+      if (!tree.admits(operation, link->options)) return denied();
+    }
     const bool broken = behaviour.broken_writes_per_thousand > 0 &&
                         random_.below(1000) < behaviour.broken_writes_per_thousand;
-    const auto changes = tree.prepare(operations, link->session);
+    const auto changes = tree.prepare(operations, link->session, link->options);
     const bool changes_something = changes && !changes->empty();
     if (changes_something && (!broken || random_.below(2) == 0)) commit(*changes);
     link->seen = tree.now();

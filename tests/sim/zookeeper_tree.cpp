@@ -38,6 +38,17 @@ std::vector<std::string> ZooKeeperTree::children(const std::string& path, int64_
   return names;
 }
 
+bool ZooKeeperTree::admits(const std::string& path, const io::ZooKeeperOptions& client) const {
+  const Node* node = find(path, now_);
+  return node == nullptr || node->digest.empty() || node->digest == client.digest;
+}
+
+// Making and removing a node are rights to its parent.
+bool ZooKeeperTree::admits(const Operation& operation, const io::ZooKeeperOptions& client) const {
+  const bool own = operation.kind == Operation::Kind::check || operation.kind == Operation::Kind::set;
+  return admits(own ? operation.path : operation.path.substr(0, operation.path.rfind('/')), client);
+}
+
 std::optional<Rejection::Cause> ZooKeeperTree::stage(const Operation& operation, int64_t session,
                                                      Changes& changes) const {
   const auto staged = [&](const std::string& path) -> const Node* {
@@ -60,7 +71,7 @@ std::optional<Rejection::Cause> ZooKeeperTree::stage(const Operation& operation,
     return Rejection::Cause::bad_version;
   }
   if (operation.kind == Operation::Kind::set)
-    changes[path] = Node{operation.data, node->version + 1, node->owner};
+    changes[path] = Node{operation.data, node->version + 1, node->owner, node->digest};
   if (operation.kind == Operation::Kind::remove) {
     if (std::ranges::any_of(paths(path + "/", now_), staged)) return Rejection::Cause::not_empty;
     changes[path] = std::nullopt;
@@ -69,11 +80,15 @@ std::optional<Rejection::Cause> ZooKeeperTree::stage(const Operation& operation,
 }
 
 std::expected<ZooKeeperTree::Changes, Rejection> ZooKeeperTree::prepare(
-    const std::vector<Operation>& operations, int64_t session) const {
+    const std::vector<Operation>& operations, int64_t session, const io::ZooKeeperOptions& client) const {
   Changes changes;
   for (size_t i = 0; i < operations.size(); ++i) {
     if (const auto cause = stage(operations[i], session, changes))
       return std::unexpected(Rejection{i, *cause});
+    const auto& [kind, path, data, version] = operations[i];
+    const bool creates = kind == Operation::Kind::create || kind == Operation::Kind::create_ephemeral;
+    if (creates && !client.private_path.empty() && (path + "/").starts_with(client.private_path + "/"))
+      changes[path]->digest = client.digest;
   }
   return changes;
 }

@@ -16,7 +16,8 @@ class ZooKeeperTree {
   struct Node {
     Bytes data;
     int32_t version = 0;
-    int64_t owner = 0;  // The session, for an ephemeral.
+    int64_t owner = 0;   // The session, for an ephemeral.
+    std::string digest;  // Of the only user with any right to it; empty if it is open.
   };
   using Changes = std::map<std::string, std::optional<Node>>;
 
@@ -26,9 +27,14 @@ class ZooKeeperTree {
   std::vector<std::string> paths(const std::string& prefix, int64_t at) const;
   std::vector<std::string> children(const std::string& path, int64_t at) const;
 
+  // Whether there is no such node, or the client may use it.
+  bool admits(const std::string& path, const io::ZooKeeperOptions& client) const;
+  bool admits(const io::ZooKeeper::Operation& operation, const io::ZooKeeperOptions& client) const;
+
   // What a multi would change.
   std::expected<Changes, io::ZooKeeper::Rejection> prepare(
-      const std::vector<io::ZooKeeper::Operation>& operations, int64_t session) const;
+      const std::vector<io::ZooKeeper::Operation>& operations, int64_t session,
+      const io::ZooKeeperOptions& client) const;
   // Removes the ephemerals of one session, or with none given, of all.
   Changes without_ephemerals(std::optional<int64_t> session) const;
   void commit(const Changes& changes);

@@ -44,6 +44,10 @@ class Client final : public ZooKeeper {
     return call<Outcome>([&](auto reply) { handle_->multi(operations, std::move(reply)); });
   }
 
+  Future<Result<>> make_private(std::string path) override {
+    return call<void>([&](auto reply) { handle_->make_private(path, std::move(reply)); });
+  }
+
  private:
   struct Waiting {
     virtual ~Waiting() = default;

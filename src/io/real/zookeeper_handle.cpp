@@ -52,9 +52,10 @@ std::unexpected<Error> failure(int code) {
     case ZBADARGUMENTS:
       return fail(Errc::invalid_request, "ZooKeeper does not accept that path");
     case ZNOAUTH:
+      return fail(Errc::unauthorized, "ZooKeeper denies access");
     case ZAUTHFAILED:
     case ZSESSIONCLOSEDREQUIRESASLAUTH:
-      return fail(Errc::io_failure, "ZooKeeper denies access, and Millrace cannot authenticate to it");
+      return fail(Errc::io_failure, "ZooKeeper demands a kind of login that Millrace lacks; allow digest");
     default:
       return fail(Errc::connection_closed, "ZooKeeper: {}", zerror(code));
   }
@@ -126,7 +127,22 @@ struct MultiCall {
   }
 };
 
-zoo_op_t to_library(const Operation& operation) {
+struct AclCall {
+  ZooKeeperHandle::Calls* owner;
+  ZooKeeperHandle::Reply<void> reply;
+
+  static void complete(int code, const void* context) {
+    const auto call = take_back<AclCall>(context);
+    if (code != ZOK && code != ZNONODE) return call->reply(failure(code));
+    call->reply({});
+  }
+};
+
+bool is_within(std::string_view path, std::string_view top) {
+  return !top.empty() && path.starts_with(top) && (path.size() == top.size() || path[top.size()] == '/');
+}
+
+zoo_op_t to_library(const Operation& operation, const ACL_vector& acl) {
   zoo_op_t op{};
   const char* path = operation.path.c_str();
   const char* data = operation.data.empty() ? "" : as_text(operation.data).data();
@@ -144,7 +160,7 @@ zoo_op_t to_library(const Operation& operation) {
     case Operation::Kind::create:
     case Operation::Kind::create_ephemeral:
       const int mode = operation.kind == Operation::Kind::create ? ZOO_PERSISTENT : ZOO_EPHEMERAL;
-      zoo_create_op_init(&op, path, data, size, &ZOO_OPEN_ACL_UNSAFE, mode, nullptr, 0);
+      zoo_create_op_init(&op, path, data, size, &acl, mode, nullptr, 0);
   }
   return op;
 }
@@ -160,11 +176,17 @@ std::unique_ptr<ZooKeeperHandle> ZooKeeperHandle::open(const ZooKeeperOptions& o
   auto self = std::make_unique<ZooKeeperHandle>();
   self->calls_ = std::make_unique<Calls>();
   self->on_event_ = std::move(on_event);
+  self->private_path_ = options.private_path;
   const auto timeout = static_cast<int>(std::chrono::duration_cast<Millis>(options.session_timeout).count());
   self->handle_ =
       zookeeper_init(options.hosts.c_str(), on_watch, timeout, nullptr, self.get(), ZOO_NO_LOG_CLIENTENV);
   if (self->handle_ == nullptr) return nullptr;
   zoo_set_servers_resolution_delay(self->handle_, kResolveEveryMs);
+  // The handle keeps it, and sends it ahead of all calls on each connection.
+  if (!options.digest.empty()) {
+    zoo_add_auth(self->handle_, "digest", options.digest.data(), static_cast<int>(options.digest.size()),
+                 nullptr, nullptr);
+  }
   return self;
 }
 
@@ -203,11 +225,21 @@ void ZooKeeperHandle::children(const std::string& path, Reply<std::vector<std::s
 void ZooKeeperHandle::multi(const std::vector<Operation>& operations, Reply<std::optional<Rejection>> reply) {
   std::vector<zoo_op_t> ops;
   ops.reserve(operations.size());
-  for (const Operation& operation : operations) ops.push_back(to_library(operation));
+  for (const Operation& operation : operations) {
+    const bool is_private = is_within(operation.path, private_path_);
+    ops.push_back(to_library(operation, is_private ? ZOO_CREATOR_ALL_ACL : ZOO_OPEN_ACL_UNSAFE));
+  }
   auto* call = calls_->add<MultiCall>(std::move(reply), std::vector<zoo_op_result_t>(ops.size()));
   const int code = zoo_amulti(handle_, static_cast<int>(ops.size()), ops.data(), call->results.data(),
                               MultiCall::complete, call);
   if (code != ZOK) take_back<MultiCall>(call)->reply(failure(code));
+}
+
+void ZooKeeperHandle::make_private(const std::string& path, Reply<void> reply) {
+  auto* call = calls_->add<AclCall>(std::move(reply));
+  const int code = zoo_aset_acl(handle_, path.c_str(), ZooKeeper::kAnyVersion, &ZOO_CREATOR_ALL_ACL,
+                                AclCall::complete, call);
+  if (code != ZOK) take_back<AclCall>(call)->reply(failure(code));
 }
 
 }  // namespace millrace::io

@@ -32,11 +32,13 @@ class ZooKeeperHandle {
   void children(const std::string& path, Reply<std::vector<std::string>> reply);
   void multi(const std::vector<ZooKeeper::Operation>& operations,
              Reply<std::optional<ZooKeeper::Rejection>> reply);
+  void make_private(const std::string& path, Reply<void> reply);
 
  private:
   static void on_watch(_zhandle* handle, int type, int state, const char* path, void* context);
 
   OnEvent on_event_;
+  std::string private_path_;
   std::unique_ptr<Calls> calls_;
   _zhandle* handle_ = nullptr;
 };

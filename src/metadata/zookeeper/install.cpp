@@ -83,6 +83,7 @@ io::Task<Result<>> check_vacant(Session& session) {
 
 io::Task<Result<>> install(Session& session, io::Random& random, View view, Overwrite overwrite) {
   if (overwrite == Overwrite::no) MILLRACE_ZK_TRY(check_vacant(session));
+  MILLRACE_ZK_TRY(session.make_tree_private());
   const Snapshot snapshot = snapshot_of(view);
   const Parts parts = Parts::of(Parts::Kind::snapshot, snapshot);
   const Head head{view.position, view.position.index + 1, {{view.epoch, parts}}};

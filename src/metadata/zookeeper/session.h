@@ -40,14 +40,20 @@ class Session {
   // Later reads see all that was committed before this. ZooKeeper's own sync does not promise that.
   io::Task<Result<>> barrier();
   io::Task<Result<>> make_chroot();
+  // With zookeeper.set.acl, brings the nodes that exist under the ACL that new ones get. Once is enough.
+  io::Task<Result<>> make_tree_private();
 
  private:
   template <typename T, typename Call>
   io::Task<Result<T>> persist(Call call);
+  io::Task<Result<>> make_private(std::vector<std::string> paths);
+  Error explain_denial() const;
 
   io::Clock& clock_;
   const Address address_;
   const io::Duration patience_;
+  const std::string user_;    // Of the digest; empty without one.
+  bool may_have_open_nodes_;  // That are still to be made private.
   io::Instant waiting_since_;
   uint64_t writes_sent_ = 0;
   std::unique_ptr<io::ZooKeeper> client_;

@@ -54,8 +54,10 @@ class ZooKeeperStore final : public Store {
   template <typename T>
   io::Task<> answer(io::Task<Result<T>> call, io::Promise<Result<T>> promise, io::Instant asked) {
     session_.asked_at(asked);
-    if (const Result<> settled = co_await writer_.settle(); !settled) {
-      promise.set(fail(settled.error()));
+    Result<> ready = co_await session_.make_tree_private();
+    if (ready) ready = co_await writer_.settle();
+    if (!ready) {
+      promise.set(fail(ready.error()));
     } else {
       promise.set(co_await call);
     }

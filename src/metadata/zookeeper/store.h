@@ -14,6 +14,8 @@ struct ZooKeeperSettings {
   io::Duration session_timeout = std::chrono::seconds(6);
   // A call fails with Errc::timed_out once ZooKeeper has answered nothing for about this long.
   io::Duration patience = std::chrono::seconds(4);
+  std::string digest;    // zookeeper.digest: user:password, or empty.
+  bool set_acl = false;  // zookeeper.set.acl: keep the store's nodes for that user alone.
 };
 
 // A cluster's store, under `<chroot>/millrace`, which the first claim makes. Open, use and destroy it on

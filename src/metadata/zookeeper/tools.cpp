@@ -88,6 +88,8 @@ io::Task<Result<View>> migrate(io::Runtime& runtime, ZooKeeperSettings settings,
   const auto session = open_session(runtime, settings);
   if (!session) co_return fail(session.error());
 
+  // Tells a refused login from a tree that lacks this node's history.
+  MILLRACE_ZK_TRY((*session)->barrier());
   const auto copied = co_await read_after(**session, own->view);
   if (!copied && copied.error().code == Errc::timed_out) co_return fail(copied.error());
   if (!single) {

@@ -39,8 +39,10 @@ void cause(const char* fault) {
 
 class ClientRig final : public io::ZooKeeperClientRig {
  public:
-  std::unique_ptr<ZooKeeper> open(io::Callback on_event) override {
-    return machine->runtime.get().zookeeper->open({machine->hosts, 10s, 30s}, std::move(on_event));
+  std::unique_ptr<ZooKeeper> open(io::Callback on_event, std::string digest,
+                                  std::string private_path) override {
+    return machine->runtime.get().zookeeper->open(
+        {machine->hosts, 10s, 30s, std::move(digest), std::move(private_path)}, std::move(on_event));
   }
   void run_until(const std::function<bool()>& condition) override { machine->loop.run_until(condition); }
   std::string unused_path() override { return machine->unused_path(); }
@@ -60,6 +62,7 @@ class ForgetfulClient final : public ZooKeeper {
   io::Future<Result<std::vector<std::string>>> children(std::string path) override {
     return real_->children(path);
   }
+  io::Future<Result<>> make_private(std::string path) override { return real_->make_private(path); }
 
   io::Future<Result<std::optional<Rejection>>> multi(std::vector<Operation> operations) override {
     io::Promise<Result<std::optional<Rejection>>> promise;

@@ -31,6 +31,9 @@ class MetadataTap::Session final : public io::ZooKeeper {
   io::Future<Result<std::vector<std::string>>> children(std::string path) override {
     return inner_->children(std::move(path));
   }
+  io::Future<Result<>> make_private(std::string path) override {
+    return inner_->make_private(std::move(path));
+  }
 
   io::Future<Result<std::optional<Node>>> get(std::string path, Watch watch) override {
     return overhear(inner_->get(path, watch), [this, path](const std::optional<Node>& node) {

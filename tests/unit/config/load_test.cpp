@@ -199,10 +199,11 @@ TEST(Load, AOneNodeKraftFileStartsWithAWarningForEachReason) {
   const auto [config, warnings] = accepted(file(kOneNodeKraft));
   EXPECT_EQ(config.listeners,
             (std::vector<Listener>{{"PLAINTEXT", {"", 9092}, io::Address{"localhost", 9092}}}));
-  ASSERT_EQ(warnings.size(), 3);
+  ASSERT_EQ(warnings.size(), 4);
   EXPECT_TRUE(has(warnings[0], "no JVM and sizes its own threads and buffers: num.io.threads, num.network"));
   EXPECT_TRUE(has(warnings[1], "paces its own cluster traffic: controller.listener.names"));
   EXPECT_TRUE(has(warnings[2], "does not serve, ignored: share.coordinator.state.topic.min.isr"));
+  EXPECT_TRUE(has(warnings[3], "listener PLAINTEXT is reachable beyond this machine"));
 }
 
 TEST(Load, RefusesKraftForSeveralNodes) {
@@ -245,11 +246,9 @@ TEST(Load, ChoosesTheInterBrokerListener) {
 
 TEST(Load, RefusesPromisesThatItCannotKeep) {
   for (const std::string line :
-       {"authorizer.class.name=a.B", "zookeeper.set.acl=true", "remote.log.storage.system.enable=true",
-        "ssl.client.auth=required", "sasl.enabled.mechanisms=PLAIN", "security.inter.broker.protocol=SSL",
-        "listener.name.plaintext.plain.sasl.jaas.config=x", "max.connections.per.ip=10",
-        "listener.name.plaintext.max.connections=5", "create.topic.policy.class.name=a.B",
-        "max.decompressed.message.bytes=100"}) {
+       {"zookeeper.set.acl=true", "zookeeper.ssl.client.enable=true", "remote.log.storage.system.enable=true",
+        "security.inter.broker.protocol=SSL", "listener.name.plaintext.max.connection.creation.rate=5",
+        "create.topic.policy.class.name=a.B", "max.decompressed.message.bytes=100"}) {
     const std::string message = refusal(file(line));
     EXPECT_TRUE(has(message, "server.properties:1: " + line.substr(0, line.find('='))));
     EXPECT_TRUE(has(message, "; remove it"));
@@ -257,10 +256,17 @@ TEST(Load, RefusesPromisesThatItCannotKeep) {
 }
 
 TEST(Load, WarnsOnceOfASettingThatDoesNothing) {
-  for (const std::string line : {"authorizer.class.name=",
-                                 "remote.log.storage.system.enable=False",
-                                 "ssl.client.auth=none",
-                                 "security.inter.broker.protocol=PLAINTEXT",
+  for (const std::string line : {"remote.log.storage.system.enable=False",
+                                 "ssl.client.auth=required",
+                                 "sasl.enabled.mechanisms=GSSAPI",
+                                 "sasl.kerberos.service.name=kafka",
+                                 "sasl.login.class=a.B",
+                                 "ssl.provider=x",
+                                 "listener.name.plaintext.plain.sasl.jaas.config=x",
+                                 "listener.name.other.max.connections=5",
+                                 "connections.max.reauth.ms=5",
+                                 "super.users=User:ann",
+                                 "zookeeper.digest=a:b",
                                  "ssl.keystore.location=/k",
                                  "log.preallocate=true",
                                  "log.cleaner.enable=false",
@@ -290,10 +296,9 @@ TEST(Load, NeverPrintsOrKeepsASecret) {
       "ssl.keystore.key=-----BEGIN\nMIIhunter2AQ==\neyJ.hunter2.abc\n");
   sources.environment = {"KAFKA_OPTS=-Dpassword=hunter2"};
   const auto [config, warnings] = accepted(sources);
-  EXPECT_EQ(config.given, Settings{});
-  EXPECT_EQ(warnings.size(), 5);
+  EXPECT_EQ(config.given, (Settings{{"ssl.key.password", ""}, {"ssl.keystore.key", ""}}));
+  EXPECT_EQ(warnings.size(), 6);
   for (const std::string& warning : warnings) EXPECT_FALSE(has(warning, "hunter2")) << warning;
-  EXPECT_FALSE(has(refusal(file("sasl.jaas.config=a.B required password=\"hunter2\";")), "hunter2"));
   EXPECT_EQ(refusal({.overrides = {"a=b", "ssl.key.password hunter2"}}),
             "--override number 2 must have the form key=value");
 }
@@ -335,18 +340,18 @@ TEST(Listeners, MalformedOnesShowTheForm) {
 
 TEST(Listeners, ContradictionsAreRefused) {
   const std::string map = "\nlistener.security.protocol.map=";
-  for (const auto& [text, cause] :
-       Settings{{"listeners=", "none for clients"},
-                {"listeners=C://:1\ncontroller.listener.names=c", "none for clients"},
-                {"listeners=PLAINTEXT://:1,plaintext://:2", "PLAINTEXT twice"},
-                {"listeners=PLAINTEXT://h:1,B://h:1" + map + "B:PLAINTEXT", "h:1 twice"},
-                {"listeners=INSIDE://:1", "add INSIDE:PLAINTEXT"},
-                {"listeners=PLAINTEXT://:1,SSL://:2", "listener SSL uses SSL"},
-                {"listeners=PLAINTEXT://:1" + map + "PLAINTEXT:SASL_PLAINTEXT", "uses SASL_PLAINTEXT"},
-                {map + "A:TLS", "NAME:PROTOCOL"},
-                {map + "A:PLAINTEXT,A:SSL", "two protocols"},
-                {"advertised.listeners=OTHER://h:1", "not in listeners"},
-                {"advertised.listeners=PLAINTEXT://0.0.0.0:1", "no client can connect"}}) {
+  for (const auto& [text, cause] : Settings{
+           {"listeners=", "none for clients"},
+           {"listeners=C://:1\ncontroller.listener.names=c", "none for clients"},
+           {"listeners=PLAINTEXT://:1,plaintext://:2", "PLAINTEXT twice"},
+           {"listeners=PLAINTEXT://h:1,B://h:1" + map + "B:PLAINTEXT", "h:1 twice"},
+           {"listeners=INSIDE://:1", "add INSIDE:PLAINTEXT"},
+           {"listeners=PLAINTEXT://:1,SSL://:2", "listener SSL uses TLS but has no certificate"},
+           {"listeners=PLAINTEXT://:1" + map + "PLAINTEXT:SASL_PLAINTEXT", "uses SASL but has no mechanism"},
+           {map + "A:TLS", "NAME:PROTOCOL"},
+           {map + "A:PLAINTEXT,A:SSL", "two protocols"},
+           {"advertised.listeners=OTHER://h:1", "not in listeners"},
+           {"advertised.listeners=PLAINTEXT://0.0.0.0:1", "no client can connect"}}) {
     EXPECT_TRUE(has(refusal(file(text)), cause));
   }
 }

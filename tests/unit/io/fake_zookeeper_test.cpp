@@ -9,8 +9,9 @@ using namespace std::chrono_literals;
 
 class FakeRig final : public ZooKeeperClientRig {
  public:
-  std::unique_ptr<ZooKeeper> open(Callback on_event) override {
-    return zookeeper_.connector(0).open({"", 4s, 2s}, std::move(on_event));
+  std::unique_ptr<ZooKeeper> open(Callback on_event, std::string digest, std::string private_path) override {
+    return zookeeper_.connector(0).open({"", 4s, 2s, std::move(digest), std::move(private_path)},
+                                        std::move(on_event));
   }
   void run_until(const std::function<bool()>& condition) override {
     MILLRACE_CHECK(world_.run_until(condition));

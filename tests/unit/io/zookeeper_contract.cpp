@@ -11,8 +11,9 @@ void ZooKeeperContract::SetUp() {
   ASSERT_FALSE(write({{Kind::create, root_}}));
 }
 
-std::unique_ptr<ZooKeeper> ZooKeeperContract::connect(Callback on_event) {
-  auto client = rig_->open(std::move(on_event));
+std::unique_ptr<ZooKeeper> ZooKeeperContract::connect(Callback on_event, std::string digest,
+                                                      std::string private_path) {
+  auto client = rig_->open(std::move(on_event), std::move(digest), std::move(private_path));
   rig_->run_until([&] { return client->connected(); });
   return client;
 }
@@ -30,7 +31,7 @@ namespace {
 const ZooKeeper::Node kNone{.version = -1};
 
 TEST_P(ZooKeeperContract, CallsFailAtOnceUntilItIsConnected) {
-  const auto client = rig_->open([] {});
+  const auto client = rig_->open([] {}, "", "");
   auto early = client->get(root_, ZooKeeper::Watch::no);
   ASSERT_TRUE(early.ready());
   EXPECT_EQ(early.take().error().code, Errc::connection_closed);
@@ -95,13 +96,52 @@ TEST_P(ZooKeeperContract, AnEphemeralGoesWithItsClient) {
   EXPECT_FALSE(get(node_));
 }
 
-TEST_P(ZooKeeperContract, ANewSessionFollowsAnExpiredOne) {
+TEST_P(ZooKeeperContract, ANewSessionFollowsAnExpiredOneAndLogsInAgain) {
+  client_ = connect([this] { ++events_; }, "ann:secret", root_);
+  ASSERT_TRUE(wait(client_->make_private(root_)));
   ASSERT_FALSE(write({{Kind::create_ephemeral, node_}}));
   const int before = events_;
   rig_->expire_sessions();
   rig_->run_until([&] { return events_ > before && client_->connected(); });
   EXPECT_FALSE(get(node_));
   EXPECT_FALSE(write({{Kind::create_ephemeral, node_}}));
+}
+
+template <typename T>
+bool is_denied(const Result<T>& result) {
+  return !result && result.error().code == Errc::unauthorized;
+}
+
+TEST_P(ZooKeeperContract, APrivateNodeIsForItsUserAlone) {
+  const std::string child = node_ + "/child";
+  const auto owner = connect([] {}, "ann:secret", node_);
+  ASSERT_FALSE(
+      wait(owner->multi({{Kind::create, node_}, {Kind::create, child}, {Kind::create, node_ + "-open"}}))
+          .value());
+  for (const char* digest : {"", "ann:wrong", "bob:secret"}) {
+    client_ = connect([] {}, digest);
+    EXPECT_FALSE(write({{Kind::set, node_ + "-open"}}));
+    EXPECT_TRUE(is_denied(wait(client_->get(child, ZooKeeper::Watch::yes))));
+    EXPECT_TRUE(is_denied(wait(client_->children(node_))));
+    for (const Kind kind : {Kind::check, Kind::set, Kind::remove}) {
+      EXPECT_TRUE(is_denied(wait(client_->multi({{kind, child}}))));
+    }
+    EXPECT_TRUE(is_denied(wait(client_->multi({{Kind::create, node_ + "/new"}}))));
+  }
+  EXPECT_TRUE(is_denied(wait(client_->make_private(child))));
+  client_ = connect([] {}, "ann:secret");
+  EXPECT_FALSE(write({{Kind::set, child}}));
+}
+
+TEST_P(ZooKeeperContract, AnOpenNodeIsMadePrivateWithoutChangingIt) {
+  ASSERT_FALSE(write({{Kind::create, node_, {7}}}));
+  const auto owner = connect([] {}, "ann:secret");
+  ASSERT_TRUE(wait(owner->make_private(node_)));
+  ASSERT_TRUE(wait(owner->make_private(root_ + "/none")));
+  ASSERT_FALSE(write({{Kind::check, root_}}));
+  EXPECT_TRUE(is_denied(wait(client_->get(node_, ZooKeeper::Watch::no))));
+  const ZooKeeper::Node node = wait(owner->get(node_, ZooKeeper::Watch::no)).value().value_or(kNone);
+  EXPECT_TRUE(node.version == 0 && node.data == Bytes{7});
 }
 
 }  // namespace

@@ -15,7 +15,8 @@ class ZooKeeperClientRig {
  public:
   virtual ~ZooKeeperClientRig() = default;
 
-  virtual std::unique_ptr<ZooKeeper> open(Callback on_event) = 0;
+  virtual std::unique_ptr<ZooKeeper> open(Callback on_event, std::string digest,
+                                          std::string private_path) = 0;
   virtual void run_until(const std::function<bool()>& condition) = 0;
   // A path just below the root that no other test uses.
   virtual std::string unused_path() = 0;
@@ -33,7 +34,8 @@ class ZooKeeperContract : public testing::TestWithParam<std::unique_ptr<ZooKeepe
     return future.take();
   }
 
-  std::unique_ptr<ZooKeeper> connect(Callback on_event);
+  std::unique_ptr<ZooKeeper> connect(Callback on_event, std::string digest = "",
+                                     std::string private_path = "");
   std::optional<ZooKeeper::Rejection> write(std::vector<ZooKeeper::Operation> operations);
   std::optional<ZooKeeper::Node> get(const std::string& path, ZooKeeper::Watch watch = ZooKeeper::Watch::no);
 

@@ -28,7 +28,7 @@ class ZooKeeperRig final : public StoreRig {
 
   sim::SimWorld world;
   sim::SimZooKeeper zookeeper{world, world, world.loop()};
-  const ZooKeeperSettings settings{.connect = "zookeeper/apps/events"};
+  ZooKeeperSettings settings{.connect = "zookeeper/apps/events"};
 
  private:
   std::deque<io::Runtime> nodes_;

@@ -64,6 +64,40 @@ TEST_F(ZooKeeperStore, WhileItIsDownEveryCallFailsRetriablyInBoundedTime) {
   EXPECT_TRUE(user_.store->reachable() && user_.tail().claimant_present);
 }
 
+TEST_F(ZooKeeperStore, SettingTheAclCoversOldNodesAndNewThroughLostConnections) {
+  for (int entry = 0; entry < 200; ++entry) ASSERT_TRUE(user_.append("b"));
+  ASSERT_TRUE(user_.snapshot(user_.last, "state"));
+  rig_.settings.digest = "brokers:secret";
+  rig_.settings.set_acl = true;
+  other_.reopen();
+  const int64_t before = zookeeper_.now();
+  auto first = other_.store->tail({});
+  rig_.run_until([&] { return zookeeper_.now() > before + 50; });
+  zookeeper_.expire_session(2);
+  ASSERT_TRUE(rig_.wait(first));
+  other_.claim(2);
+  ASSERT_TRUE(other_.append("c"));
+
+  const auto stranger = zookeeper_.connector(99).open({"", 6s, 2s}, [] {});
+  const auto member = zookeeper_.connector(98).open({"", 6s, 2s, "brokers:secret"}, [] {});
+  rig_.run_until([&] { return stranger->connected() && member->connected(); });
+  std::vector<std::string> paths{kRoot};
+  for (size_t i = 0; i < paths.size(); ++i) {
+    const std::string path = paths[i];
+    EXPECT_FALSE(rig_.wait(stranger->get(path, io::ZooKeeper::Watch::no))) << path;
+    const auto names = rig_.wait(member->children(path)).value();
+    for (const std::string& name : names) paths.push_back(fmt::format("{}/{}", path, name));
+  }
+  EXPECT_EQ(paths.size(), zookeeper_.count_nodes(kRoot));
+  EXPECT_TRUE(rig_.wait(stranger->get("/apps/events", io::ZooKeeper::Watch::no)));
+  EXPECT_TRUE(user_.try_tail().error().message.contains("does not log in: set zookeeper.digest"));
+
+  rig_.settings.digest = "brokers:hunter2";
+  user_.reopen();
+  const std::string refusal = user_.try_tail().error().message;
+  EXPECT_TRUE(refusal.contains("to user brokers") && !refusal.contains("hunter2")) << refusal;
+}
+
 TEST_F(ZooKeeperStore, AnAppendThatLandedUnheardIsNotOverwrittenByTheNext) {
   EXPECT_EQ(append_unheard("b").error().code, Errc::timed_out);
   zookeeper_.set_cut(0, false);
