@@ -23,5 +23,9 @@ if(MILLRACE_SANITIZE)
   add_compile_options(-fsanitize=${MILLRACE_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${MILLRACE_SANITIZE})
 endif()
+if(MILLRACE_SANITIZE MATCHES "address")
+  # These counters cost the unit tests little, and spare the fuzzers a build of their own.
+  add_compile_options(-fsanitize-coverage=inline-8bit-counters,pc-table)
+endif()
 
 find_package(Python3 3.11 REQUIRED COMPONENTS Interpreter)

@@ -39,6 +39,7 @@ foreach(layer IN LISTS layers)
 endforeach()
 target_link_libraries(broker_test PRIVATE millrace_sim_cluster)
 
+include(fuzz/fuzz.cmake)
 include(interop/library/library.cmake)
 include(interop/oracle/oracle.cmake)
 include(interop/zookeeper/contract.cmake)
