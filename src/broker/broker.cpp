@@ -3,14 +3,16 @@
 #include <algorithm>
 
 #include "base/log.h"
-#include "broker/connection.h"
 #include "broker/connections.h"
 #include "broker/data_folder.h"
-#include "broker/doorway.h"
+#include "broker/entrance.h"
 #include "broker/folder_watch.h"
 #include "broker/member_folder.h"
+#include "broker/peer_network.h"
+#include "broker/request_memory.h"
 #include "broker/sick_list.h"
 #include "controller/controller.h"
+#include "coordinators/capacity.h"
 #include "metadata/embedded/store.h"
 #include "metadata/zookeeper/store.h"
 #include "replication/stray_folders.h"
@@ -26,6 +28,13 @@ Error interruption() { return {Errc::connection_closed, "the broker was told to 
 
 bool is_every_interface(const std::string& host) { return host.empty() || host == "0.0.0.0" || host == "::"; }
 
+metadata::ZooKeeperSettings zookeeper_settings(const config::BrokerConfig& config) {
+  return {.connect = *config.zookeeper_connect,
+          .session_timeout = io::Millis(config.zookeeper_session_timeout_ms),
+          .digest = config.zookeeper_digest.value_or(""),
+          .set_acl = config.zookeeper_set_acl};
+}
+
 io::Task<bool> has_lost_data(Shard& shard) { co_return shard.replicas().lost_data(); }
 
 io::Task<replication::LogEnds> log_ends_in(Shard& shard) { co_return shard.replicas().log_ends(); }
@@ -33,10 +42,14 @@ io::Task<replication::LogEnds> log_ends_in(Shard& shard) { co_return shard.repli
 }  // namespace
 
 Broker::Broker(io::Runtime& runtime, config::BrokerConfig config, BrokerOptions options)
-    : node_{runtime, std::move(config)},
+    : peers_(std::make_unique<PeerNetwork>(runtime)),
+      node_{peers_->runtime_for(config), std::move(config)},
       options_(std::move(options)),
       folders_(std::make_shared<replication::DataFolders>(node_.config)) {
   node_.meters = std::make_shared<security::Meters>();
+  node_.memory = std::make_shared<RequestMemory>(node_.config, options_.memory, runtime.loops.size());
+  node_.capacity = std::make_shared<coordinators::Capacity>(
+      node_.config.max_groups, node_.config.max_transactional_ids, node_.memory->budget()->limit() / 2);
 }
 
 Broker::~Broker() = default;
@@ -68,13 +81,14 @@ io::Task<std::vector<T>> Broker::on_each_shard(Work work) {
 // Nothing else runs on the control loop yet, so the first steps may block it.
 io::Task<Result<>> Broker::start() {
   if (interrupted_) co_return fail(interruption());
+  if (const Result<> loaded = load_certificates(); !loaded) co_return loaded;
   if (const Result<> claimed = claim_folder_and_ports(); !claimed) co_return claimed;
   Result<controller::Registration> self = open_metadata();
   if (!self) co_return fail(std::move(self.error()));
   sick_list_ = std::make_unique<SickList>(node_);
   co_await make_shards();
   folder_watch_ = std::make_unique<FolderWatch>(node_, folders_);
-  if (member_folder_) listen_for_brokers();
+  if (member_folder_) entrance_->admit_brokers(listeners_);
   co_return co_await controller_->start(std::move(*self));
 }
 
@@ -84,6 +98,12 @@ void Broker::interrupt() {
 }
 
 io::Task<Error> Broker::failure() { return controller_->failure(); }
+
+Result<> Broker::load_certificates() {
+  MILLRACE_TRY(peers_->prepare(node_.config));
+  entrance_ = std::make_unique<Entrance>(node_, connections_, options_.max_connections);
+  return entrance_->prepare(peers_->tls());
+}
 
 Result<> Broker::claim_folder_and_ports() {
   io::Runtime& runtime = node_.runtime;
@@ -114,8 +134,7 @@ Result<controller::Registration> Broker::open_metadata() {
   }
   MILLRACE_TRY_VALUE(
       store, member_folder_
-                 ? metadata::open_zookeeper_store(
-                       runtime, {*config.zookeeper_connect, io::Millis(config.zookeeper_session_timeout_ms)})
+                 ? metadata::open_zookeeper_store(runtime, zookeeper_settings(config))
                  : metadata::open_embedded_store(runtime.disk, runtime.pool, config.log_dir, config.node_id));
   store_ = std::move(store);
   controller::Host& host = *this;
@@ -167,7 +186,8 @@ std::vector<metadata::Endpoint> Broker::endpoints() const {
     if (address.host.empty() && member_folder_) {
       address.host = is_every_interface(listener.bind.host) ? options_.host_name : listener.bind.host;
     }
-    endpoints.push_back({listener.name, address.host, address.port});
+    endpoints.push_back(
+        {listener.name, address.host, address.port, std::to_underlying(listener.security.protocol())});
   }
   return endpoints;
 }
@@ -194,7 +214,8 @@ io::Task<Result<>> Broker::publish(metadata::View view) {
   if (first) co_await sweep_folders(image);
   if (sick_list_) sick_list_->set_image(image);
   image_ = image;
-  if (first) admit_clients();
+  entrance_->set_image(image);
+  if (first) entrance_->admit_clients(listeners_);
   co_return Result<>();
 }
 
@@ -247,47 +268,11 @@ void Broker::on_offline_replicas(const controller::OfflineReplicas& offline) {
   if (sick_list_) sick_list_->set_roll(offline);
 }
 
-// A client that comes before the first image is turned away, so that it tries another broker.
-void Broker::listen_for_brokers() {
-  const config::BrokerConfig& config = node_.config;
-  doorway_ = std::make_unique<Doorway>(*controller_, [this](Arrival arrival) {
-    arrival.identity.is_broker = true;
-    if (image_) pass_to_loop(std::move(arrival), node_.config.inter_broker_listener_name);
-  });
-  for (size_t index = 0; index < listeners_.size(); ++index) {
-    if (config.listeners[index].name != config.inter_broker_listener_name) continue;
-    listeners_[index]->accept(
-        [this](std::unique_ptr<io::Stream> stream) { doorway_->receive(arrival_of(std::move(stream))); });
-  }
-}
-
-void Broker::admit_clients() {
-  for (size_t index = 0; index < listeners_.size(); ++index) {
-    const std::string& name = node_.config.listeners[index].name;
-    if (member_folder_ && name == node_.config.inter_broker_listener_name) continue;
-    listeners_[index]->accept([this, &name](std::unique_ptr<io::Stream> stream) {
-      pass_to_loop(arrival_of(std::move(stream)), name);
-    });
-  }
-}
-
-Arrival Broker::arrival_of(std::unique_ptr<io::Stream> stream) const {
-  const auto limit = static_cast<size_t>(node_.config.socket_request_max_bytes);
-  return {std::move(stream), protocol::FrameReader({limit, "socket.request.max.bytes"})};
-}
-
-void Broker::pass_to_loop(Arrival arrival, const std::string& listener) {
-  auto connection = std::make_shared<Connection>(std::move(arrival), listener);
-  Connections* home = connections_[accepted_++ % connections_.size()].get();
-  home->shard().loop().post(
-      [home, connection = std::move(connection)]() mutable { home->adopt(std::move(connection)); });
-}
-
 // Each step also lets what the loops had posted to each other arrive before its target is destroyed.
 io::Task<bool> Broker::stop() {
   if (controller_) co_await controller_->leave();
   listeners_.clear();
-  doorway_.reset();
+  if (entrance_) co_await entrance_->close();
   if (!controller_) co_return true;
   co_await on_each_shard<io::Done>(
       [this](Shard& shard) { return connections_[shard.index()]->close_all(kTimeForLastRequests); });

@@ -11,11 +11,11 @@
 namespace millrace::broker {
 
 class Connections;
-class Doorway;
+class Entrance;
 class FolderWatch;
 class MemberFolder;
+class PeerNetwork;
 class SickList;
-struct Arrival;
 
 struct BrokerOptions {
   size_t max_open_files = 1024;         // For logs, over all loops.
@@ -23,6 +23,8 @@ struct BrokerOptions {
   // The metadata levels that it registers. Only tests narrow or widen them.
   int16_t oldest_level = metadata::kOldestLevel;
   int16_t newest_level = metadata::kNewestLevel;
+  size_t max_connections = SIZE_MAX;  // What the descriptor limit leaves.
+  size_t memory = size_t{4} << 30;    // What the process may use.
 };
 
 // One broker: wires the store, the controller, the shards and the listeners together. It takes the whole
@@ -67,6 +69,7 @@ class Broker final : controller::Host {
   io::Duration hung_for() const override;
   void on_offline_replicas(const controller::OfflineReplicas& offline) override;
 
+  Result<> load_certificates();
   Result<> claim_folder_and_ports();
   // Makes the store and the controller, and says who this broker is.
   Result<controller::Registration> open_metadata();
@@ -74,21 +77,18 @@ class Broker final : controller::Host {
   io::Task<> make_shards();
   io::Task<> report_recovery();
   io::Task<> sweep_folders(metadata::ImagePtr image);
-  void listen_for_brokers();
-  void admit_clients();
-  Arrival arrival_of(std::unique_ptr<io::Stream> stream) const;
-  void pass_to_loop(Arrival arrival, const std::string& listener);
 
   // Runs `work(loop index)` on every loop at once.
   io::Task<> on_each_loop(std::function<void(size_t)> work);
   template <typename T, typename Work>
   io::Task<std::vector<T>> on_each_shard(Work work);
 
+  const std::unique_ptr<PeerNetwork> peers_;
   Node node_;
   const BrokerOptions options_;
   const std::shared_ptr<replication::DataFolders> folders_;
   std::vector<std::shared_ptr<io::File>> folder_locks_;
-  std::unique_ptr<MemberFolder> member_folder_;  // Null on a single node, as is the doorway.
+  std::unique_ptr<MemberFolder> member_folder_;  // Null on a single node.
   std::unique_ptr<metadata::Store> store_;
   std::unique_ptr<controller::Controller> controller_;
   metadata::ImagePtr image_;
@@ -96,9 +96,8 @@ class Broker final : controller::Host {
   std::vector<std::unique_ptr<Connections>> connections_;
   std::unique_ptr<SickList> sick_list_;
   std::unique_ptr<FolderWatch> folder_watch_;
-  std::unique_ptr<Doorway> doorway_;
+  std::unique_ptr<Entrance> entrance_;
   std::vector<std::unique_ptr<io::Listener>> listeners_;
-  size_t accepted_ = 0;
   bool interrupted_ = false;
 };
 

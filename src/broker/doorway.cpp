@@ -2,7 +2,6 @@
 
 #include <list>
 
-#include "base/log.h"
 #include "controller/member/signal.h"
 #include "protocol/framing.h"
 #include "protocol/send_queue.h"
@@ -14,6 +13,7 @@ namespace {
 constexpr std::chrono::seconds kFirstRequestTime{5};
 constexpr std::chrono::minutes kIdleTime{10};
 constexpr size_t kMaxRequestsInFlight = 256;
+constexpr size_t kPrefixSize = 8;  // What protocol::peek_request() reads.
 
 // Answers one connection's control requests. They overlap, and their replies keep their order.
 class ControlConnection {
@@ -22,12 +22,11 @@ class ControlConnection {
                     controller::Signal& ready)
       : controller_(controller), arrival_(arrival), buffer_(buffer), ready_(ready) {}
 
-  io::Task<> serve() {
-    start(std::move(arrival_.first_request));
+  io::Task<> serve(io::LogLimiter& closings) {
     Result<> open = pump();
     while (open && co_await ready_.wait(kIdleTime)) open = pump();
     if (!open && open.error().code != Errc::connection_closed) {
-      log::warn("closing the connection from {}: {}", peer_.to_string(), open.error().message);
+      closings.warn("closing the connection from {}: {}", peer_.to_string(), open.error().message);
     }
     if (beating_.valid()) controller_.on_heartbeats_ended(beating_);
   }
@@ -72,17 +71,22 @@ class ControlConnection {
 io::Task<> Doorway::greet(Arrival arrival) {
   controller::Signal ready;
   arrival.stream->watch([ready]() mutable { ready.notify(); });
-  Result<SharedBytes> first = arrival.reader.next(*arrival.stream, buffer_);
+  Result<ByteView> first = arrival.reader.peek(*arrival.stream, buffer_, kPrefixSize);
   while (first && first->empty() && co_await ready.wait(kFirstRequestTime)) {
-    first = arrival.reader.next(*arrival.stream, buffer_);
+    first = arrival.reader.peek(*arrival.stream, buffer_, kPrefixSize);
   }
   if (!first && first.error().code == Errc::connection_closed) co_return;
-  if (first) arrival.first_request = std::move(*first);
 
-  const auto prefix = protocol::peek_request(arrival.first_request.view());
+  const auto prefix = protocol::peek_request(first.value_or(ByteView()));
   if (prefix && controller::Controller::serves(prefix->api_key)) {
+    if (!arrival.identity.is_broker) {
+      co_return closings_.warn(
+          "closing the connection from {}: it sent {}, and {} is not a broker; if it is one, give it the "
+          "others' login or certificate subject, or add it to super.users",
+          arrival.stream->peer_address().to_string(), name(prefix->api_key), arrival.identity.principal);
+    }
     ControlConnection connection(controller_, arrival, buffer_, ready);
-    co_return co_await connection.serve();
+    co_return co_await connection.serve(closings_);
   }
   // A data loop meets any other error again, and reports it.
   arrival.stream->unwatch();

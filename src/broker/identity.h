@@ -7,7 +7,7 @@
 
 namespace millrace::broker {
 
-struct LoginSession;
+class LoginSession;
 
 // Who is at the other end of a connection.
 struct Identity {

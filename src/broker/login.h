@@ -6,7 +6,7 @@
 namespace millrace::broker {
 
 struct Client;
-struct LoginSession;
+class LoginSession;
 class Shard;
 
 // For a client that has a LoginSession: fails if its login has run out, or is being renewed, and `key` has no

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "broker/admission.h"
 #include "broker/broker.h"
 #include "config/load.h"
 #include "controller/member/signal.h"
@@ -28,6 +29,8 @@ size_t descriptors_for_logs() { return std::min<size_t>(io::descriptor_limit() /
 
 broker::BrokerOptions options_here() {
   broker::BrokerOptions options{descriptors_for_logs(), io::host_name()};
+  options.max_connections = broker::descriptors_for_connections(io::descriptor_limit());
+  options.memory = io::usable_memory();
   // Lets a test stand this build in for a later release: the oldest and the newest level, a digit each.
   for (const std::string_view variable : io::environment()) {
     constexpr std::string_view kName = "MILLRACE_TEST_LEVELS=";
