@@ -85,7 +85,7 @@ Step Shard::begin_step() const {
 }
 
 void Shard::finish_step(Step step, const std::optional<TransactionalWriter>& writer) {
-  for (const std::string& note : step.notes) log::info("{}", note);
+  for (const std::string& note : step.notes) notes_.info("{}", note);
   watch_deadline();
 
   MILLRACE_CHECK(writer || step.in_transaction.empty());

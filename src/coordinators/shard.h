@@ -13,6 +13,7 @@
 #include "coordinators/state_log.h"
 #include "coordinators/state_machine.h"
 #include "io/clock.h"
+#include "io/log_limiter.h"
 #include "io/task.h"
 #include "records/builder.h"
 
@@ -103,6 +104,7 @@ class Shard {
   io::Duration next_retry_delay();
 
   const io::Clock& clock_;
+  io::LogLimiter notes_{clock_};
   std::string name_;
   Factory factory_;
   std::unique_ptr<StateLog> log_;

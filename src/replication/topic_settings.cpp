@@ -50,20 +50,22 @@ config::TopicConfig topic_config_of(const config::BrokerConfig& broker, const me
 }
 
 storage::LogConfig log_config_of(const config::BrokerConfig& broker, const config::TopicConfig& topic) {
-  storage::LogConfig config{.segment_bytes = topic.segment_bytes,
-                            .segment_ms = topic.segment_ms,
-                            .index_interval_bytes = topic.index_interval_bytes,
-                            .deletes = topic.deletes,
-                            .retention_ms = topic.retention_ms,
-                            .retention_bytes = topic.retention_bytes,
-                            .producer_expiry_ms = broker.producer_id_expiration_ms,
-                            .flush_ms = topic.flush_ms,
-                            .compacts = topic.compacts,
-                            .rolls_early = topic.internal,
-                            .min_dirty_ratio = topic.min_cleanable_dirty_ratio,
-                            .min_compaction_lag_ms = topic.min_compaction_lag_ms,
-                            .max_compaction_lag_ms = topic.max_compaction_lag_ms,
-                            .delete_retention_ms = topic.delete_retention_ms};
+  storage::LogConfig config{
+      .segment_bytes = topic.segment_bytes,
+      .segment_ms = topic.segment_ms,
+      .index_interval_bytes = topic.index_interval_bytes,
+      .deletes = topic.deletes,
+      .retention_ms = topic.retention_ms,
+      .retention_bytes = topic.retention_bytes,
+      .producer_expiry_ms = broker.producer_id_expiration_ms,
+      .max_producers = topic.internal ? INT32_MAX : broker.max_producer_ids_per_partition,
+      .flush_ms = topic.flush_ms,
+      .compacts = topic.compacts,
+      .rolls_early = topic.internal,
+      .min_dirty_ratio = topic.min_cleanable_dirty_ratio,
+      .min_compaction_lag_ms = topic.min_compaction_lag_ms,
+      .max_compaction_lag_ms = topic.max_compaction_lag_ms,
+      .delete_retention_ms = topic.delete_retention_ms};
   if (topic.deletes) roll_by_retention(topic, config);
   return config;
 }

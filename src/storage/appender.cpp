@@ -50,6 +50,7 @@ Result<Staged> Appender::stage(SharedBytes batch, LeaderEpoch epoch) {
   const Offset base = has_staged() ? BatchView(views_.back()).next_offset() : contents_.end_offset();
   MILLRACE_TRY_VALUE(original, contents_.producers.check(view, base == Offset(0)));
   if (original) return *original;
+  MILLRACE_TRY(contents_.producers.check_room(view, contents_.config.max_producers));
 
   records::stamp_base_offset(batch.span(), base);
   records::stamp_leader_epoch(batch.span(), epoch);

@@ -13,7 +13,8 @@ struct LogConfig {
   int64_t retention_ms = 604'800'000;   // -1: no limit.
   int64_t retention_bytes = -1;         // -1: no limit.
   int64_t producer_expiry_ms = 86'400'000;
-  int64_t flush_ms = std::numeric_limits<int64_t>::max();  // maintain() syncs data that is this old.
+  int32_t max_producers = std::numeric_limits<int32_t>::max();  // A leader refuses those past it.
+  int64_t flush_ms = std::numeric_limits<int64_t>::max();       // maintain() syncs data that is this old.
 
   // A segment also rolls at this size, but takes one batch of up to segment_bytes.
   int32_t roll_bytes = std::numeric_limits<int32_t>::max();

@@ -86,6 +86,16 @@ Result<std::optional<Staged>> ProducerStates::check_sequence(records::BatchView 
   return expect_sequence(batch, sequence_after(history.newest().last_sequence));
 }
 
+Result<> ProducerStates::check_room(records::BatchView batch, int32_t limit) const {
+  if (std::cmp_less(producers_.size(), limit) || !has_sequence(batch) || knows(batch.producer_id()))
+    return {};
+  return fail(
+      Errc::policy_violation,
+      "the partition knows {} producers, and max.producer.ids.per.partition is {}; reuse producers, or "
+      "lower producer.id.expiration.ms",
+      producers_.size(), limit);
+}
+
 void ProducerStates::stage(records::BatchView batch) {
   if (!batch.producer_id().valid() && !batch.is_control()) return;
   if (!staged_from_.valid()) staged_from_ = batch.base_offset();

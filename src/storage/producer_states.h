@@ -20,6 +20,8 @@ class ProducerStates {
   // Whether `batch` may follow what is staged. A value is the batch that it repeats.
   Result<std::optional<Staged>> check(records::BatchView batch, bool log_never_written) const;
   bool knows(ProducerId id) const { return producers_.contains(id); }
+  // Forgetting a producer would let its retries in twice, so past `limit` it is the new one that is refused.
+  Result<> check_room(records::BatchView batch, int32_t limit) const;
   // `batch` has its offsets, and is complete if it is a control batch.
   void stage(records::BatchView batch);
   void commit(int64_t now_ms);

@@ -32,10 +32,16 @@ void ClassicGroup::restore(Step& step, const Generation& generation) {
     member.rebalance_timeout = io::Millis(stored.rebalance_timeout_ms);
     member.assignment = stored.assignment;
     roster_.set_offers(member, {{*protocol_, stored.subscription}});
+    weigh(member);
     renew_session(step, member);
   }
   if (roster_.size() > context_.settings.max_size) rebalance(step, {"", "it is larger than group.max.size"});
   if (!generation.leader) rebalance(step, {"", "it has returned to the classic protocol"});
+}
+
+void ClassicGroup::weigh(Member& member) const {
+  member.memory = context_.settings.capacity->lease(id_.size() + member.id.size() + member.client_id.size() +
+                                                    size_of(member.offers) + member.assignment.size());
 }
 
 // False, with nothing written, if the record is too large for the log.

@@ -55,6 +55,8 @@ class ClassicGroup final : public Membership {
  private:
   enum class State { empty, preparing, completing, stable };
 
+  static constexpr size_t kAlwaysAllowed = 1024;  // Of a member's offers, and of its assignment.
+
   struct Join {
     const Caller& caller;
     const protocol::JoinGroupRequest& request;
@@ -68,10 +70,12 @@ class ClassicGroup final : public Membership {
                                                        int32_t generation);
   static void renew_session(Step& step, Member& member);
   void remove(Step& step, Member& member, protocol::ErrorCode held_requests_get);
+  void weigh(Member& member) const;
   bool store_generation(Step& step);
 
   // classic_join.cpp
   bool has_room_for(const protocol::JoinGroupRequest& request);
+  bool has_memory_for(Step& step, const Join& join);
   bool is_compatible(const Join& join) const;
   void join_as_stranger(Step& step, Join& join);
   void join_as_new(Step& step, Join& join, const std::string& member_id);
@@ -91,6 +95,7 @@ class ClassicGroup final : public Membership {
   protocol::JoinGroupResponse join_response(const Member& member, bool with_members) const;
 
   // classic_sync.cpp
+  bool has_memory_for(Step& step, const protocol::SyncGroupRequest& request) const;
   void assign(Step& step, const protocol::SyncGroupRequest& request);
   void release_syncs(Step& step, protocol::ErrorCode error);
   protocol::SyncGroupResponse sync_response(const Member& member) const;
@@ -105,7 +110,7 @@ class ClassicGroup final : public Membership {
   std::string leader_;
 
   Roster roster_;
-  std::map<std::string, GroupDeadlines::Entry> invited_;  // Given an id, and expected to join with it.
+  std::map<std::string, Invitation> invited_;
   size_t held_joins_ = 0;
   std::set<std::string> unsynced_;  // Members of this generation that have sent no SyncGroup.
 

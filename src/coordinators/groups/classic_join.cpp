@@ -40,6 +40,12 @@ bool needs_invitation(const Caller& caller, const JoinGroupRequest& request) {
   return !request.group_instance_id && caller.version >= kFirstVersionWithInvitation;
 }
 
+bool may_grow(Step& step, const GroupContext& context) {
+  const std::optional<std::string> lack = context.settings.capacity->lack_of_memory();
+  if (lack) step.notes.push_back("A group member is refused. " + *lack);
+  return !lack;
+}
+
 JoinGroupResponse join_failure(ErrorCode error, std::string member_id) {
   JoinGroupResponse response;
   response.error_code = error;
@@ -58,6 +64,8 @@ void ClassicGroup::join(Step& step, const Caller& caller, const JoinGroupRequest
   if (!is_compatible(join)) {
     return step.answer(join.reply, join_failure(ErrorCode::inconsistent_group_protocol, request.member_id));
   }
+  if (!has_memory_for(step, join))
+    return step.answer(join.reply, join_failure(ErrorCode::policy_violation, request.member_id));
   if (request.member_id.empty()) return join_as_stranger(step, join);
   if (!request.group_instance_id && invited_.erase(request.member_id) > 0) {
     return join_as_new(step, join, request.member_id);
@@ -75,6 +83,16 @@ bool ClassicGroup::has_room_for(const JoinGroupRequest& request) {
   return (member != nullptr && member->join.open()) || held_joins_ < context_.settings.max_size;
 }
 
+// Members go on rebalancing in a broker that is full, as long as they stay small or do not grow.
+bool ClassicGroup::has_memory_for(Step& step, const Join& join) {
+  const JoinGroupRequest& request = join.request;
+  const Member* member = request.member_id.empty() ? roster_.find_instance(request.group_instance_id)
+                                                   : roster_.find(request.member_id);
+  if (member != nullptr && size_of(join.offers) <= std::max(size_of(member->offers), kAlwaysAllowed))
+    return true;
+  return may_grow(step, context_);
+}
+
 bool ClassicGroup::is_compatible(const Join& join) const {
   if (roster_.empty()) return !join.request.protocol_type.empty() && !join.offers.empty();
   return join.request.protocol_type == protocol_type_ && roster_.shares_any(join.offers);
@@ -86,10 +104,8 @@ void ClassicGroup::join_as_stranger(Step& step, Join& join) {
   if (Member* old = roster_.find_instance(instance_id)) return join_in_place_of(step, join, *old, member_id);
   if (!needs_invitation(join.caller, join.request)) return join_as_new(step, join, member_id);
   // The round trip keeps a client that times out and retries from leaving a ghost member each time.
-  invited_
-      .try_emplace(member_id, context_.deadlines,
-                   GroupTimeout{GroupTimeout::Kind::invitation, id_, member_id})
-      .first->second.set(step.now + io::Millis(join.request.session_timeout_ms));
+  invited_.try_emplace(member_id, context_, id_, member_id,
+                       step.now + io::Millis(join.request.session_timeout_ms));
   step.answer(join.reply, join_failure(ErrorCode::member_id_required, member_id));
 }
 
@@ -151,6 +167,7 @@ void ClassicGroup::update(Member& member, Join& join) {
                                  ? member.session_timeout
                                  : io::Millis(join.request.rebalance_timeout_ms);
   roster_.set_offers(member, std::move(join.offers));
+  weigh(member);
 }
 
 void ClassicGroup::hold_join(Step& step, Member& member, Join& join, RebalanceKind kind,

@@ -23,6 +23,8 @@ void ClassicGroup::sync(Step& step, const SyncGroupRequest& request, SyncReply r
   if (state_ == State::preparing) return step.answer(reply, sync_failure(ErrorCode::rebalance_in_progress));
 
   Member& member = **found;
+  if (state_ == State::completing && member.id == leader_ && !has_memory_for(step, request))
+    return step.answer(reply, sync_failure(ErrorCode::policy_violation));
   unsynced_.erase(member.id);
   if (unsynced_.empty()) phase_.clear();
   if (state_ == State::stable) {
@@ -35,12 +37,22 @@ void ClassicGroup::sync(Step& step, const SyncGroupRequest& request, SyncReply r
   if (member.id == leader_) assign(step, request);
 }
 
+// In a broker that is full, assignments may still be as large as those that they replace.
+bool ClassicGroup::has_memory_for(Step& step, const SyncGroupRequest& request) const {
+  size_t growth = 0;
+  for (const auto& given : request.assignments) growth += given.assignment.size();
+  for (const auto& [id, member] : roster_)
+    growth -= std::min(growth, std::max(member.assignment.size(), kAlwaysAllowed));
+  return growth == 0 || may_grow(step, context_);
+}
+
 // A member that the leader leaves out gets an empty assignment.
 void ClassicGroup::assign(Step& step, const SyncGroupRequest& request) {
-  for (auto& [id, member] : roster_) member.assignment.clear();
+  for (auto& [id, member] : roster_) member.assignment = Bytes();
   for (const auto& given : request.assignments) {
     if (Member* member = roster_.find(given.member_id)) member->assignment = given.assignment;
   }
+  for (auto& [id, member] : roster_) weigh(member);
   if (!store_generation(step)) {
     release_syncs(step, ErrorCode::unknown_server_error);
     return rebalance(step, {"", "the last assignment was too large to store"});

@@ -8,7 +8,7 @@ namespace millrace::coordinators {
 
 GroupCoordinator::GroupCoordinator(const GroupSettings& settings, io::Random& random,
                                    const metadata::ImagePtr& image)
-    : context_{settings, random, TopicCatalog(image)},
+    : context_{settings, random, TopicCatalog(image, *settings.broker)},
       image_(image),
       expiry_(context_.deadlines, {GroupTimeout::Kind::expiry, "", ""}) {}
 
@@ -85,16 +85,23 @@ ConsumerGroup* GroupCoordinator::find_consumers(const std::string& group_id) con
   return dynamic_cast<ConsumerGroup*>(find(group_id));
 }
 
+std::optional<std::string> GroupCoordinator::lack_of_room(Step& step, const std::string& group_id) const {
+  if (groups_.contains(group_id)) return std::nullopt;
+  std::optional<std::string> lack = context_.settings.capacity->lack_of(Capacity::Kind::group);
+  if (lack) step.notes.push_back(fmt::format("The new group {:.255} is refused. {}", group_id, *lack));
+  return lack;
+}
+
 ClassicGroup& GroupCoordinator::make_classic(const Step& step, const std::string& group_id) {
   plan_expiry(step);
-  Group& group = groups_[group_id];
+  Group& group = groups_.try_emplace(group_id, context_, group_id).first->second;
   group.members = std::make_unique<ClassicGroup>(context_, group.history, group_id);
   return static_cast<ClassicGroup&>(*group.members);
 }
 
 ConsumerGroup& GroupCoordinator::make_consumers(const Step& step, const std::string& group_id) {
   plan_expiry(step);
-  Group& group = groups_[group_id];
+  Group& group = groups_.try_emplace(group_id, context_, group_id).first->second;
   group.members = std::make_unique<ConsumerGroup>(context_, group.history, group_id);
   return static_cast<ConsumerGroup&>(*group.members);
 }

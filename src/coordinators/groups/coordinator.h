@@ -84,6 +84,10 @@ class GroupCoordinator final : public StateMachine {
 
  private:
   struct Group {
+    Group(const GroupContext& context, const std::string& id)
+        : claim(context.settings.capacity, Capacity::Kind::group, id) {}
+
+    Capacity::Claim claim;
     RebalanceHistory history;
     std::unique_ptr<Membership> members;
   };
@@ -92,6 +96,8 @@ class GroupCoordinator final : public StateMachine {
   Membership* find(const std::string& group_id) const;
   ClassicGroup* find_classic(const std::string& group_id) const;
   ConsumerGroup* find_consumers(const std::string& group_id) const;
+  // Why a request may not make this group, if it does not exist and the broker is full. The log is told too.
+  std::optional<std::string> lack_of_room(Step& step, const std::string& group_id) const;
   // Each replaces the group's membership with an empty one, and makes the group if need be.
   ClassicGroup& make_classic(const Step& step, const std::string& group_id);
   ConsumerGroup& make_consumers(const Step& step, const std::string& group_id);

@@ -109,7 +109,7 @@ protocol::DescribeRebalancesResponse GroupCoordinator::describe_rebalances(
     const Step& step, const std::string& group_id) const {
   const auto found = groups_.find(group_id);
   if (found == groups_.end()) return {.error_code = ErrorCode::group_id_not_found};
-  const auto& [history, members] = found->second;
+  const auto& [claim, history, members] = found->second;
   protocol::DescribeRebalancesResponse response{.awaited = members->awaited()};
   if (response.awaited.size() > kMaxAwaited) response.awaited.resize(kMaxAwaited);
   for (const Rebalance& rebalance : history.finished())

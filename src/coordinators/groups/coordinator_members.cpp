@@ -33,6 +33,7 @@ void GroupCoordinator::join(Step& step, const Caller& caller, const protocol::Jo
     if (!request.member_id.empty()) return refuse(ErrorCode::unknown_member_id);
     if (request.protocol_type.empty() || request.protocols.empty())
       return refuse(ErrorCode::inconsistent_group_protocol);
+    if (lack_of_room(step, request.group_id)) return refuse(ErrorCode::policy_violation);
     if (consumers != nullptr) consumers->erase(step);
     group = &make_classic(step, request.group_id);
   }
@@ -82,6 +83,8 @@ BeatResponse GroupCoordinator::beat(Step& step, const Caller& caller, const Beat
   if (*group == nullptr && request.member_epoch == 0) {
     // Before the upgrade, which would rebalance a classic group for nothing.
     if (const auto refused = check_joiner_size(step, caller, request)) return refused->response();
+    if (const auto lack = lack_of_room(step, request.group_id))
+      return Rejection{ErrorCode::policy_violation, *lack}.response();
   }
   if (*group == nullptr) group = upgrade(step, request);
   if (!group) return Rejection{ErrorCode::group_id_not_found, group.error().message}.response();

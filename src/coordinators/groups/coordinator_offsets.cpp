@@ -39,6 +39,8 @@ OffsetCommitResponse GroupCoordinator::commit(Step& step, const OffsetCommitRequ
     rules.admission = group->admit_commit(step, committer);
   } else if (committer.epoch() >= 0) {
     rules.admission = ErrorCode::group_id_not_found;
+  } else if (lack_of_room(step, request.group_id)) {
+    rules.admission = ErrorCode::policy_violation;
   }
   if (rules.version <= kLastCommitWithClassicCodes && (rules.admission == ErrorCode::group_id_not_found ||
                                                        rules.admission == ErrorCode::stale_member_epoch)) {

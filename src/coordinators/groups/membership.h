@@ -28,6 +28,18 @@ struct GroupContext {
   GroupDeadlines deadlines{};
 };
 
+// An id that was given to a client, which is expected to join with it.
+struct Invitation {
+  Invitation(GroupContext& context, const std::string& group, const std::string& member_id, io::Instant until)
+      : deadline(context.deadlines, {GroupTimeout::Kind::invitation, group, member_id}),
+        memory(context.settings.capacity->lease(group.size() + member_id.size())) {
+    deadline.set(until);
+  }
+
+  GroupDeadlines::Entry deadline;
+  io::MemoryLease memory;
+};
+
 // A group's members, in either protocol. Both kinds serve the requests of classic members.
 class Membership {
  public:
@@ -62,6 +74,8 @@ protocol::JoinGroupResponse join_failure(protocol::ErrorCode error, std::string 
 protocol::SyncGroupResponse sync_failure(protocol::ErrorCode error);
 std::vector<Offer> offers_of(const protocol::JoinGroupRequest& request);
 std::string new_member_id(std::string_view name, io::Random& random);
+// Whether the broker has memory for another member, or a larger one. If not, the log is told why.
+bool may_grow(Step& step, const GroupContext& context);
 // Whether a joiner without an id must come back with the one that it is given.
 bool needs_invitation(const Caller& caller, const protocol::JoinGroupRequest& request);
 

@@ -12,7 +12,7 @@ namespace millrace::coordinators {
 class GroupService : public Service<GroupCoordinator> {
  public:
   // `config` outlives it.
-  GroupService(io::Runtime& runtime, const config::BrokerConfig& config);
+  GroupService(io::Runtime& runtime, const config::BrokerConfig& config, std::shared_ptr<Capacity> capacity);
   ~GroupService() { close_all(); }
 
   // Starts to load the partition's groups, replacing any shard that it had.

@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "config/broker_config.h"
+#include "coordinators/capacity.h"
 #include "io/clock.h"
 
 namespace millrace::coordinators {
@@ -15,6 +16,7 @@ struct GroupSettings {
   size_t max_offset_metadata_bytes = 0;
   // For the consumer protocol and the expiry of offsets. It outlives the groups.
   const config::BrokerConfig* broker = nullptr;
+  std::shared_ptr<Capacity> capacity = std::make_shared<Capacity>();
 };
 
 }  // namespace millrace::coordinators

@@ -87,7 +87,8 @@ TransactionCoordinator::Slot* TransactionCoordinator::find_slot(std::string_view
 }
 
 TransactionCoordinator::Slot& TransactionCoordinator::slot_for(const std::string& transactional_id) {
-  auto& [id, slot] = *slots_.try_emplace(transactional_id, deadlines_).first;
+  auto& [id, slot] =
+      *slots_.try_emplace(transactional_id, deadlines_, settings_.capacity, transactional_id).first;
   slot.id = &id;
   return slot;
 }

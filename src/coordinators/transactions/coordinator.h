@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "coordinators/capacity.h"
 #include "coordinators/deadlines.h"
 #include "coordinators/state_machine.h"
 #include "coordinators/transactions/commands.h"
@@ -17,6 +18,7 @@ struct TransactionSettings {
   io::Millis id_expiration;
   int32_t home = 0;               // The partition of __transaction_state,
   int32_t coordinator_epoch = 0;  // and its leader epoch.
+  std::shared_ptr<Capacity> capacity = std::make_shared<Capacity>();
 };
 
 // The transactional ids of one partition of __transaction_state. The rules for each command are in rules.cpp.
@@ -26,8 +28,8 @@ class TransactionCoordinator final : public StateMachine {
   // CONCURRENT_TRANSACTIONS. Clients pause after that code for far longer than markers usually take.
   static constexpr io::Millis kMarkerWait{100};
 
-  TransactionCoordinator(const TransactionSettings& settings, EndingSink sink)
-      : settings_(settings), sink_(std::move(sink)) {}
+  TransactionCoordinator(TransactionSettings settings, EndingSink sink)
+      : settings_(std::move(settings)), sink_(std::move(sink)) {}
 
   Result<> replay(ByteView key, std::optional<ByteView> value) override;
   void start(Step& step) override;
@@ -58,9 +60,12 @@ class TransactionCoordinator final : public StateMachine {
   };
 
   struct Slot {
-    explicit Slot(Deadlines<Due>& deadlines)
-        : deadline(deadlines, {this, false}), wait(deadlines, {this, true}) {}
+    Slot(Deadlines<Due>& deadlines, std::shared_ptr<Capacity> capacity, const std::string& name)
+        : claim(std::move(capacity), Capacity::Kind::transactional_id, name),
+          deadline(deadlines, {this, false}),
+          wait(deadlines, {this, true}) {}
 
+    Capacity::Claim claim;
     const std::string* id = nullptr;  // Its key.
     Transaction transaction;
     std::shared_ptr<const Ending> ending;

@@ -57,6 +57,10 @@ TransactionVerdict TransactionCoordinator::decide(Step& step, const TransactionC
     if (known.is_ending()) return {ErrorCode::concurrent_transactions};
     const int epoch = known.producer.epoch + (retry ? 0 : 1);
     if (epoch < kLastProducerEpoch) next.producer = {known.producer.id, static_cast<int16_t>(epoch)};
+  } else if (const auto lack = settings_.capacity->lack_of(Capacity::Kind::transactional_id)) {
+    step.notes.push_back(
+        fmt::format("The new transactional id {:.255} is refused. {}", command.transactional_id, *lack));
+    return {ErrorCode::policy_violation};
   }
   if (!next.producer.id.valid()) {
     if (!command.spare_id.valid()) return kNeedsSpareId;
