@@ -7,10 +7,13 @@
 
 namespace millrace::broker {
 
+// How many of a process's `limit` descriptors may go to the connections that it accepts.
+size_t descriptors_for_connections(size_t limit);
+
 // Holds a broker to its limits on connections.
 class Admission {
  public:
-  // `descriptors` is how many the process can spare for connections.
+  // `descriptors` is how many the process can spare for connections. `config` outlives this.
   Admission(const config::BrokerConfig& config, io::Clock& clock, size_t descriptors);
   ~Admission();
 

@@ -1,8 +1,8 @@
 #include "broker/connection.h"
 
-#include "base/log.h"
 #include "broker/api/cluster_forwarding.h"
 #include "broker/api/versions.h"
+#include "broker/batch_checker.h"
 #include "broker/connections.h"
 #include "broker/doorway.h"
 #include "broker/login.h"
@@ -28,13 +28,13 @@ Connection::Connection(Arrival arrival, std::string listener)
     : stream_(std::move(arrival.stream)),
       client_{std::move(arrival.identity), std::move(listener), stream_->local_address(),
               stream_->peer_address()},
-      reader_(std::move(arrival.reader)),
-      held_(std::move(arrival.first_request)) {}
+      reader_(std::move(arrival.reader)) {}
 
 void Connection::attach(Connections& home, uint64_t arrival) {
   arrival_ = arrival;
   home_ = &home;
   streak_ = 0;
+  move_in(home.warden());
   stream_->watch([this] { pump(); });
   pump_soon();
 }
@@ -48,7 +48,17 @@ void Connection::close() {
   stream_->unwatch();
   handlers_.cancel();
   throttled_.cancel();
+  exchanges_.clear();
+  sending_ = {};
+  reader_.clear();
+  held_ = {};
+  move_out();
   std::exchange(home_, nullptr)->release(arrival_, nullptr);
+}
+
+void Connection::evict(const std::string& why) {
+  end_because({Errc::timed_out, why});
+  close();
 }
 
 void Connection::finish() {
@@ -70,6 +80,7 @@ void Connection::pump_soon() {
 void Connection::pump() {
   if (home_ == nullptr) return;
   idle_sweeps_ = 0;
+  work_this_turn_ = 0;
   for (int started = 0;; ++started) {
     if (const Result<> sent = send_replies(); !sent) {
       end_because(sent.error());
@@ -80,18 +91,31 @@ void Connection::pump() {
       stream_->unwatch();
       reader_.detach();
       client_.produce_turn.reset();
+      move_out();
       return std::exchange(home_, nullptr)->release(arrival_, favourite_);
     }
-    if (started == kRequestsPerTurn) return pump_soon();
+    if (started == kRequestsPerTurn || work_this_turn_ >= BatchChecker::kWorkOnLoop) {
+      pump_soon();
+      return report_holdings();
+    }
     const Result<bool> progress = start_next();
     if (!progress) end_because(progress.error());
     if (!progress || !*progress) break;
   }
   // What arrived whole is served even if the peer has gone: acks=0 producers do not wait.
   if (input_ended_ && (exchanges_.empty() ? sending_.empty() : polling_)) return close();
-  if (!barrier_ && sending_.empty() && !throttled_.pending()) return;
-  reader_.detach();
-  if (!held_.empty() && !held_.unique()) held_ = SharedBytes::copy_of(held_.view());
+  if (barrier_ || !sending_.empty() || throttled_.pending()) {
+    reader_.detach();
+    if (!held_.empty() && !held_.unique()) held_ = SharedBytes::copy_of(held_.view());
+  }
+  report_holdings();
+}
+
+void Connection::report_holdings() {
+  Phase phase = barrier_ && polling_ ? Phase::polling : Phase::working;
+  if (awaits_input_ && reader_.held() > 0) phase = Phase::receiving;
+  if (!sending_.empty()) phase = Phase::sending;
+  report(reader_.held() + held_.size() + memory_in_flight_ + sending_.held(), phase);
 }
 
 Result<> Connection::send_replies() {
@@ -103,25 +127,36 @@ Result<> Connection::send_replies() {
     if (exchange.request.throttle > io::Millis())
       throttled_.start(exchange.request.throttle, [this] { pump(); });
     bytes_in_flight_ -= exchange.request_size;
+    memory_in_flight_ -= exchange.memory;
     barrier_ = false;
     exchanges_.pop_front();
   }
-  if (!sending_.empty()) MILLRACE_TRY(sending_.flush(*stream_));
+  if (!sending_.empty()) {
+    const size_t before = sending_.sent();
+    MILLRACE_TRY(sending_.flush(*stream_));
+    sending_.empty() ? note_all_sent() : note_moved(sending_.sent() - before);
+  }
   if (fatal) return fail(Errc::malformed, "{}", *fatal);
   return {};
 }
 
 bool Connection::has_room() const {
   return !barrier_ && !throttled_.pending() && sending_.empty() && exchanges_.size() < kMaxRequestsInFlight &&
-         bytes_in_flight_ < kMaxBytesInFlight;
+         bytes_in_flight_ < kMaxBytesInFlight &&
+         (exchanges_.empty() || !home_->shard().node().memory->is_tight());
 }
 
 Result<bool> Connection::start_next() {
+  awaits_input_ = false;
   // One request is read ahead of a long poll, which is how a client that has left is noticed.
   if (input_ended_ || !(has_room() || (barrier_ && polling_))) return false;
   if (held_.empty()) {
-    MILLRACE_TRY_VALUE(frame, reader_.next(*stream_, home_->receive_buffer()));
-    if (frame.empty()) return false;
+    const uint64_t before = reader_.received();
+    MILLRACE_TRY_VALUE(frame, reader_.next(*stream_, home_->warden().receive_buffer(), this));
+    note_moved(reader_.received() - before);
+    awaits_input_ = frame.empty();
+    if (awaits_input_) return false;
+    note_whole_request();
     held_ = std::move(frame);
   }
   if (!has_room()) return false;
@@ -159,11 +194,20 @@ Result<> Connection::start(const Api& api, const protocol::RequestPrefix& prefix
   polling_ = is_long_poll(api.key);
   if (api.overlaps) exchange.request.frame = std::move(frame);
   exchange.request.from_broker = api.is_private;
+  const size_t most_weight = home_->shard().node().memory->largest_job();
+  exchange.request.weight = most_weight;
   const io::Clock& clock = home_->shard().node().runtime.clock;
   const io::Instant began = is_metered(exchange.request) ? clock.now() : io::Instant();
   // The body is decoded before spawn() returns.
   handlers_.spawn(run(api, exchange, reader.rest()));
   if (is_metered(exchange.request)) charge_time(exchange.request, clock.now() - began);
+  // One that is passed on to the controller is copied, not decoded.
+  const size_t weight =
+      exchange.request.weight == most_weight ? exchange.request_size : exchange.request.weight;
+  exchange.memory = weight + (api.overlaps ? exchange.request_size : 0);
+  memory_in_flight_ += exchange.memory;
+  work_this_turn_ += exchange.request.work + weight;
+  if (exchange.request.from_broker) exempt();
   note_owner();
   return {};
 }
@@ -184,7 +228,8 @@ void Connection::note_owner() {
 
 void Connection::end_because(const Error& error) {
   if (!input_ended_ && error.code != Errc::connection_closed) {
-    log::warn("closing the connection from {}: {}", client_.peer.to_string(), error.message);
+    home_->shard().node().closed_connections.warn("closing the connection from {}: {}",
+                                                  client_.peer.to_string(), error.message);
   }
   input_ended_ = true;
 }

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "broker/api/request.h"
+#include "broker/warden.h"
 #include "protocol/frame_reader.h"
 #include "protocol/send_queue.h"
 
@@ -15,7 +16,7 @@ struct Arrival;
 
 // One client's socket: reads its requests, runs their handlers and sends the replies in order. Consecutive
 // Produce requests overlap; any other runs alone. Nothing is read while replies cannot be sent.
-class Connection : public std::enable_shared_from_this<Connection> {
+class Connection : public std::enable_shared_from_this<Connection>, Tenant {
  public:
   Connection(Arrival arrival, std::string listener);
 
@@ -32,10 +33,16 @@ class Connection : public std::enable_shared_from_this<Connection> {
   struct Exchange {
     Request request;
     size_t request_size = 0;
+    size_t memory = 0;  // Counted until it is answered.
     std::optional<io::Outgoing> reply;
   };
 
+  size_t buffer_size() const override { return reader_.held(); }
+  void resume() override { pump(); }
+  void evict(const std::string& why) override;
+
   void pump();
+  void report_holdings();
   void pump_soon();
   Result<> send_replies();
   Result<bool> start_next();
@@ -54,6 +61,9 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   std::list<Exchange> exchanges_;  // Oldest first.
   size_t bytes_in_flight_ = 0;
+  size_t memory_in_flight_ = 0;
+  size_t work_this_turn_ = 0;
+  bool awaits_input_ = false;  // The last attempt to read a request found none that was whole.
   bool barrier_ = false;
   bool polling_ = false;  // The newest request may wait for as long as its client likes.
   SharedBytes held_;      // A request that waits for those before it to be answered.

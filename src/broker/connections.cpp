@@ -14,7 +14,9 @@ constexpr int64_t kLongestSweepMs = int64_t{365} * 86'400'000;
 }  // namespace
 
 Connections::Connections(Shard& shard, const std::vector<std::unique_ptr<Connections>>& all)
-    : shard_(shard), all_(all) {
+    : shard_(shard),
+      all_(all),
+      warden_(*shard.node().memory, io::Millis(shard.node().config.connections_max_stall_ms)) {
   if (shard.node().config.connections_max_idle_ms >= 0) sweep_idle();
 }
 

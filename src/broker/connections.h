@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "broker/shard.h"
+#include "broker/warden.h"
 #include "controller/member/signal.h"
-#include "protocol/frame_reader.h"
 
 namespace millrace::broker {
 
@@ -19,7 +19,7 @@ class Connections {
   Connections(Shard& shard, const std::vector<std::unique_ptr<Connections>>& all);
 
   Shard& shard() const { return shard_; }
-  protocol::ReceiveBuffer& receive_buffer() { return receive_buffer_; }
+  Warden& warden() { return warden_; }
 
   void adopt(std::shared_ptr<Connection> connection);
   // Drops a connection, or hands it to the loop of `next`, once its own calls have returned.
@@ -32,7 +32,7 @@ class Connections {
 
   Shard& shard_;
   const std::vector<std::unique_ptr<Connections>>& all_;
-  protocol::ReceiveBuffer receive_buffer_;
+  Warden warden_;
   std::map<uint64_t, std::shared_ptr<Connection>> open_;  // In order of arrival.
   uint64_t arrivals_ = 0;
   bool closed_ = false;

@@ -1,5 +1,6 @@
 #include "broker/shard.h"
 
+#include "broker/batch_checker.h"
 #include "broker/transactions/transactions.h"
 #include "controller/controller.h"
 #include "coordinators/groups/service.h"
@@ -11,8 +12,9 @@ Shard::Shard(Node& node, size_t index, size_t max_open_files)
     : node_(node),
       index_(index),
       replicas_(node.runtime, node.config, *node.controller, index, max_open_files),
-      groups_(std::make_unique<coordinators::GroupService>(node.runtime, node.config)),
-      transactions_(std::make_unique<Transactions>(*this)) {}
+      groups_(std::make_unique<coordinators::GroupService>(node.runtime, node.config, node.capacity)),
+      transactions_(std::make_unique<Transactions>(*this)),
+      batch_checker_(std::make_unique<BatchChecker>(node)) {}
 
 Shard::~Shard() = default;
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "config/broker_config.h"
+#include "io/log_limiter.h"
 #include "io/runtime.h"
 #include "metadata/image.h"
 #include "records/validation.h"
@@ -16,6 +17,7 @@ class Controller;
 }
 
 namespace millrace::coordinators {
+class Capacity;
 class GroupService;
 class Shard;
 }  // namespace millrace::coordinators
@@ -26,6 +28,8 @@ class Meters;
 
 namespace millrace::broker {
 
+class BatchChecker;
+class RequestMemory;
 class Shard;
 struct Transactions;
 
@@ -38,6 +42,12 @@ struct Node {
   std::vector<replication::Replicas*> replicas;
   std::atomic<int32_t> fetch_sessions = 0;
   std::shared_ptr<security::Meters> meters;
+  std::shared_ptr<RequestMemory> memory;
+  std::shared_ptr<coordinators::Capacity> capacity;
+
+  io::LogLimiter closed_connections{runtime.clock};
+  io::LogLimiter refused_logins{runtime.clock};
+  io::LogLimiter denials{runtime.clock};
 
   Shard& owner_of(const PartitionId& id) const {
     return *shards[replication::loop_index_of(id, shards.size())];
@@ -58,6 +68,7 @@ class Shard {
   replication::Replicas& replicas() { return replicas_; }
   coordinators::GroupService& groups() { return *groups_; }
   Transactions& transactions() { return *transactions_; }
+  BatchChecker& batch_checker() { return *batch_checker_; }
   // The state that is kept in a partition that this loop leads. Null for any other, and after close().
   coordinators::Shard* coordinator_of(const PartitionId& id);
 
@@ -84,6 +95,7 @@ class Shard {
   replication::Replicas replicas_;
   std::unique_ptr<coordinators::GroupService> groups_;
   std::unique_ptr<Transactions> transactions_;
+  std::unique_ptr<BatchChecker> batch_checker_;
 };
 
 }  // namespace millrace::broker

@@ -74,6 +74,10 @@ class Disk {
 
   // Errc::not_found if the file (to read) or its folder is missing.
   virtual Result<std::shared_ptr<File>> open(const std::string& path, OpenMode mode) = 0;
+  // As open() to write, for a file that only its owner may read. One that exists is made so.
+  virtual Result<std::shared_ptr<File>> open_private(const std::string& path, OpenMode mode) {
+    return open(path, mode);
+  }
   // As open() to write, and exclusive while the file is held; Errc::in_use if another holds it.
   virtual Result<std::shared_ptr<File>> lock(const std::string& path) = 0;
   virtual bool exists(const std::string& path) = 0;

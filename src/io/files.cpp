@@ -27,9 +27,10 @@ Result<Bytes> read_file(Disk& disk, const std::string& path) {
   return contents;
 }
 
-Result<> replace_file(Disk& disk, const std::string& path, ByteView contents) {
+Result<> replace_file(Disk& disk, const std::string& path, ByteView contents, Readers readers) {
   const std::string temporary = path + ".tmp";
-  MILLRACE_TRY_VALUE(file, disk.open(temporary, OpenMode::replace));
+  MILLRACE_TRY_VALUE(file, readers == Readers::owner ? disk.open_private(temporary, OpenMode::replace)
+                                                     : disk.open(temporary, OpenMode::replace));
   MILLRACE_TRY(file->write_at(0, contents));
   MILLRACE_TRY(file->sync());
   MILLRACE_TRY(disk.rename(temporary, path));

@@ -15,8 +15,10 @@ std::string parent_of(const std::string& path);
 
 Result<Bytes> read_file(Disk& disk, const std::string& path);
 
+enum class Readers { all, owner };
+
 // Durable on return. After a crash `path` holds the old bytes or the new; `path`.tmp may be left over.
-Result<> replace_file(Disk& disk, const std::string& path, ByteView contents);
+Result<> replace_file(Disk& disk, const std::string& path, ByteView contents, Readers readers = Readers::all);
 
 // Makes the folder and any missing parents, durably.
 Result<> make_durable_folder(Disk& disk, const std::string& path);

@@ -40,6 +40,18 @@ Result<M> decode(ByteView bytes, int16_t version, size_t element_budget = Reader
   return message;
 }
 
+// As decode(), for a request. `weight` brings the most that it may weigh, and takes back what it does.
+template <Message M>
+Result<M> decode_and_weigh(ByteView bytes, int16_t version, size_t& weight) {
+  Reader reader(bytes);
+  reader.limit_weight(std::exchange(weight, 0));
+  M message;
+  decode(reader, message, version);
+  MILLRACE_TRY(reader.status(M::kName));
+  weight = reader.weight();
+  return message;
+}
+
 // The message must hold no io::FileRange.
 template <Message M>
 Bytes to_bytes(const M& message, int16_t version) {

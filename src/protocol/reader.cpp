@@ -14,13 +14,13 @@ void Reader::read_string(std::optional<std::string>& text, bool compact, bool nu
 }
 
 void Reader::read_bytes(Bytes& bytes, bool compact) {
-  bytes = to_bytes(take(length<int32_t>(compact, false)));
+  bytes = to_bytes(take_to_copy(length<int32_t>(compact, false)));
 }
 
 void Reader::read_bytes(std::optional<Bytes>& bytes, bool compact, bool nullable) {
   const size_t size = length<int32_t>(compact, nullable);
   bytes.reset();
-  if (size != kNull) bytes = to_bytes(take(size));
+  if (size != kNull) bytes = to_bytes(take_to_copy(size));
 }
 
 uint32_t Reader::read_long_varint() {

@@ -23,10 +23,18 @@ namespace millrace::protocol {
 class Reader {
  public:
   static constexpr size_t kDefaultElementBudget = 1'000'000;
+  // What serving a request is taken to cost in memory: for each array element, its decoded form, the
+  // handler's note of it and its part of the reply; for each byte of a string, as many copies.
+  static constexpr size_t kElementWeight = 512;
+  static constexpr size_t kCopiedByteWeight = 4;
 
   // All arrays together may hold at most `element_budget` elements.
   explicit Reader(ByteView bytes, size_t element_budget = kDefaultElementBudget)
       : begin_(bytes.data()), next_(begin_), end_(begin_ + bytes.size()), budget_(element_budget) {}
+
+  // The weight of what has been read. Reading fails rather than pass the limit.
+  size_t weight() const { return weight_; }
+  void limit_weight(size_t limit) { max_weight_ = limit; }
 
   bool ok() const { return problem_ == nullptr; }
   size_t remaining() const { return static_cast<size_t>(end_ - next_); }
@@ -128,7 +136,20 @@ class Reader {
 
   ByteView take_string(size_t size) {
     if (size > kMaxStringSize) refuse("a string is longer than 32767 bytes");
-    return take(size);
+    return take_to_copy(size);
+  }
+
+  ByteView take_to_copy(size_t size) {
+    const ByteView bytes = take(size);
+    return weigh(bytes.size() * kCopiedByteWeight) ? bytes : ByteView();
+  }
+
+  bool weigh(size_t weight) {
+    weight_ += weight;
+    if (weight_ <= max_weight_) [[likely]]
+      return true;
+    refuse("serving it would take more memory than queued.max.request.bytes leaves for one request");
+    return false;
   }
 
   // A length, or kNull where `nullable` allows it.
@@ -147,7 +168,7 @@ class Reader {
       refuse("an array is longer than the bytes that remain");
     } else if (count > budget_) {
       refuse("it has too many array elements");
-    } else {
+    } else if (weigh(count * kElementWeight)) {
       budget_ -= count;
       return count;
     }
@@ -161,6 +182,8 @@ class Reader {
   const uint8_t* next_;
   const uint8_t* end_;
   size_t budget_;
+  size_t weight_ = 0;
+  size_t max_weight_ = SIZE_MAX;
   const char* problem_ = nullptr;
   Errc cause_ = Errc::malformed;
 };

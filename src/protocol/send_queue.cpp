@@ -20,9 +20,11 @@ void SendQueue::push(io::Outgoing reply) {
       pieces_.push_back({.range = range});
     } else {
       add_bytes(std::get<SharedBytes>(splice.payload).view());
+      held_ += io::size_of(splice.payload);
     }
   }
   add_bytes(bytes.subspan(position));
+  held_ += reply.bytes.capacity() + reply.splices.size() * (sizeof(io::Outgoing::Splice) + 2 * sizeof(Piece));
   replies_.push_back(std::move(reply));
 }
 
@@ -30,6 +32,7 @@ Result<> SendQueue::flush(io::Stream& stream) {
   while (next_ < pieces_.size()) {
     MILLRACE_TRY_VALUE(count, pieces_[next_].range != nullptr ? send_range(stream) : send_bytes(stream));
     if (count == 0) return {};
+    sent_ += count;
   }
   *this = {};
   return {};

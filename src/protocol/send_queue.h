@@ -12,6 +12,9 @@ class SendQueue {
  public:
   void push(io::Outgoing reply);
   bool empty() const { return replies_.empty(); }
+  // The memory that it keeps alive, and how many bytes have gone since it was last empty.
+  size_t held() const { return held_; }
+  size_t sent() const { return sent_; }
 
   // Sends what the stream will take. Once all is sent the queue holds no memory.
   Result<> flush(io::Stream& stream);
@@ -28,6 +31,8 @@ class SendQueue {
   std::vector<io::Outgoing> replies_;
   std::vector<Piece> pieces_;
   size_t next_ = 0;
+  size_t held_ = 0;
+  size_t sent_ = 0;
 };
 
 }  // namespace millrace::protocol

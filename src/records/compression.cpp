@@ -95,6 +95,11 @@ size_t decompressed_size_bound(Codec codec, ByteView input) {
   return format ? format->bound(input) : input.size();
 }
 
+size_t decompression_memory(Codec codec, ByteView input) {
+  const codecs::Format* format = format_of(codec);
+  return format ? format->memory(input) : 0;
+}
+
 Bytes compress(Codec codec, ByteView input) {
   Decompressor source(Codec::none, input);
   return *compress(codec, source, SIZE_MAX);

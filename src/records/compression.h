@@ -58,6 +58,9 @@ class Compressor {
 // The most that a Decompressor will get out of `input`, found without decompressing it.
 size_t decompressed_size_bound(Codec codec, ByteView input);
 
+// The most that it will hold meanwhile, beyond a piece.
+size_t decompression_memory(Codec codec, ByteView input);
+
 // In the forms that every client reads: snappy with xerial framing, lz4 with independent blocks.
 Bytes compress(Codec codec, ByteView input);
 

@@ -85,6 +85,7 @@ struct Summary {
   int64_t min_timestamp = INT64_MAX;  // Of the records that have one.
   int64_t max_timestamp = kNoTimestamp;
   size_t largest_record = 0;
+  size_t all_records = 0;
   bool all_keyed = true;
 };
 
@@ -101,6 +102,7 @@ Result<Summary> summarize(BatchView batch, size_t decompressed_limit) {
     if (timestamp != kNoTimestamp) summary.min_timestamp = std::min(summary.min_timestamp, timestamp);
     summary.max_timestamp = std::max(summary.max_timestamp, timestamp);
     summary.largest_record = std::max(summary.largest_record, record.size);
+    summary.all_records += record.size;
     summary.all_keyed &= record.has_key;
     return true;
   }));
@@ -177,13 +179,20 @@ Result<SharedBytes> convert(BatchView batch, const ValidationRules& rules) {
 
 }  // namespace
 
-Result<SharedBytes> validate_produced(SharedBytes batch, const ValidationRules& rules, int64_t now_ms) {
+Result<SharedBytes> validate_produced(SharedBytes batch, const ValidationRules& rules, int64_t now_ms,
+                                      size_t* expanded) {
   MILLRACE_TRY(check_framing(batch.view()));
   const BatchView view(batch.view());
   MILLRACE_TRY(check_envelope(view, rules));
   MILLRACE_TRY(check_header(view));
-  MILLRACE_TRY_VALUE(summary,
-                     summarize(view, std::min(rules.max_decompressed_batch_size, kMaxDecompressedSize)));
+  const size_t limit = std::min(rules.max_decompressed_batch_size, kMaxDecompressedSize);
+  const Result<Summary> walked = summarize(view, limit);
+  if (expanded != nullptr) {
+    *expanded +=
+        walked ? walked->all_records : std::min(limit, decompressed_size_bound(view.codec(), view.body()));
+  }
+  MILLRACE_TRY(walked);
+  const Summary& summary = *walked;
   MILLRACE_TRY(check_records(view, summary, rules, now_ms));
   if (needs_conversion(view, rules)) {
     MILLRACE_TRY_VALUE(converted, convert(view, rules));
@@ -193,6 +202,12 @@ Result<SharedBytes> validate_produced(SharedBytes batch, const ValidationRules& 
   const bool stamped = rules.timestamp_type == TimestampType::log_append_time;
   stamp_timestamp(batch.span(), rules.timestamp_type, stamped ? now_ms : summary.max_timestamp);
   return batch;
+}
+
+size_t validation_memory(ByteView batch) {
+  if (batch.size() < kBatchHeaderSize) return 0;
+  const BatchView view(batch);
+  return view.complete() ? decompression_memory(view.codec(), view.body()) : 0;
 }
 
 bool is_heavy(ByteView batch, const ValidationRules& rules) {

@@ -27,7 +27,12 @@ struct ValidationRules {
 // Checks the bytes that a producer sent for one partition, and returns the batch to append: the same
 // bytes with the timestamp fields put right in place, or new bytes when the topic demands another
 // codec. A refused batch is left untouched. Offset and epoch are the log's to stamp. Any thread.
-Result<SharedBytes> validate_produced(SharedBytes batch, const ValidationRules& rules, int64_t now_ms);
+// `expanded` is increased by the bytes that were walked, or may have been.
+Result<SharedBytes> validate_produced(SharedBytes batch, const ValidationRules& rules, int64_t now_ms,
+                                      size_t* expanded = nullptr);
+
+// The most memory that decompressing these bytes, which may be anything, takes at one time.
+size_t validation_memory(ByteView batch);
 
 // Whether validating these bytes, which may be anything, could hold up a loop and belongs on the pool.
 bool is_heavy(ByteView batch, const ValidationRules& rules);

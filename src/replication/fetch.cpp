@@ -8,11 +8,16 @@
 namespace millrace::replication {
 namespace {
 
+// So little is not worth a write to a counter that all loops share.
+constexpr size_t kUncountedBytes = 16 << 10;
+
 // What one loop found for its share of the items.
 struct Reading {
   std::vector<FetchOutcome> outcomes;
   size_t available = 0;  // Bytes that count toward min_bytes; a read stops short at a segment's end.
   bool urgent = false;   // Something that the reader must hear at once.
+  size_t in_memory = 0;  // Bytes of batches.
+  io::MemoryLease lease;
 };
 
 // Collects the newest reading of each share. Lives on the loop that asked.
@@ -61,6 +66,7 @@ class Share final : public Watcher, public std::enable_shared_from_this<Share> {
       : all_(all),
         replicas_(*all[loop]),
         by_(plan.by),
+        memory_(plan.memory),
         max_bytes_(plan.max_bytes),
         min_bytes_(plan.max_wait > io::Duration::zero() ? plan.min_bytes : 0),
         index_(index),
@@ -110,8 +116,9 @@ class Share final : public Watcher, public std::enable_shared_from_this<Share> {
       if (Partition* partition = inspect(replicas_, by_, item, outcome)) {
         const size_t room =
             files_left == 0 ? 0 : std::min(item.max_bytes, max_bytes_ - std::min(taken, max_bytes_));
-        const storage::ReadRequest request{item.offset, limit_of(*partition, outcome), room, taken == 0,
-                                           by_.follower.valid()};
+        const storage::ReadRequest request{
+            item.offset, limit_of(*partition, outcome), room,
+            taken == 0,  by_.follower.valid(),          is_short_of_memory(reading)};
         const size_t waiting = partition->log().bytes_between(item.offset, request.limit);
         if (min_bytes_ > 1 || (min_bytes_ == 1 && waiting == 0)) watch(i, *partition);
         Result<std::optional<storage::Fetched>> fetched;
@@ -119,6 +126,7 @@ class Share final : public Watcher, public std::enable_shared_from_this<Share> {
         if (fetched && !*fetched)
           fetched = co_await read_cold(item, partition->read(request), outcome.leader_epoch);
         keep(item, std::move(fetched), outcome);
+        count_memory(outcome.batches, reading);
         taken += io::size_of(outcome.batches);
         files_left -= std::holds_alternative<io::FileRange>(outcome.batches) ? 1 : 0;
         reading.available += std::max(io::size_of(outcome.batches), std::min(waiting, item.max_bytes));
@@ -131,6 +139,18 @@ class Share final : public Watcher, public std::enable_shared_from_this<Share> {
     // Left set, this keeps later changes from starting a read that nobody needs.
     reading_ = enough;
     if (changed_ && !enough) read_again();
+  }
+
+  bool is_short_of_memory(const Reading& reading) const {
+    return memory_ != nullptr && reading.in_memory > 0 && !(*memory_)->plentiful();
+  }
+
+  void count_memory(const io::Payload& batches, Reading& reading) const {
+    if (memory_ == nullptr || !std::holds_alternative<SharedBytes>(batches)) return;
+    reading.in_memory += io::size_of(batches);
+    if (reading.in_memory <= reading.lease.size() + kUncountedBytes) return;
+    if (reading.lease.size() == 0) reading.lease = io::MemoryLease(*memory_, 0);
+    reading.lease.resize(reading.in_memory);
   }
 
   // What such a follower gets is checked, even from the page cache. It would take a damaged offset for a gap,
@@ -206,6 +226,7 @@ class Share final : public Watcher, public std::enable_shared_from_this<Share> {
   const AllReplicas all_;
   Replicas& replicas_;
   const Fetching by_;
+  const std::shared_ptr<io::MemoryBudget>* const memory_;
   io::Loop* const home_ = io::Loop::current();
   const size_t max_bytes_;
   const size_t min_bytes_;

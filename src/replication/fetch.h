@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "io/memory_budget.h"
 #include "replication/scatter.h"
 
 namespace millrace::replication {
@@ -33,6 +34,8 @@ struct FetchPlan {
   size_t min_bytes = 0;
   io::Duration max_wait{};
   Fetching by;
+  // If set, counts what is read into memory until the fetch returns. While it is short, little is.
+  const std::shared_ptr<io::MemoryBudget>* memory = nullptr;
 };
 
 struct FetchOutcome {

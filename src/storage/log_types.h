@@ -24,6 +24,7 @@ struct ReadRequest {
   size_t max_bytes = 0;
   bool at_least_one = false;  // Return the first batch even if it is larger than max_bytes.
   bool for_replica = false;   // Also return batches without records, and those that stand for lost ones.
+  bool by_reference = false;  // Return a range of the file however small it is: memory is short.
 };
 
 // Whole batches of one segment, the first holding the offset that was asked for. A file range stays

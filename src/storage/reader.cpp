@@ -30,8 +30,9 @@ std::optional<Step> walk_cached(const Segment& segment, uint64_t from, Boundary 
   return {};
 }
 
-std::optional<io::Payload> cached_payload(const Segment& segment, uint64_t position, uint64_t size) {
-  if (size > kMemoryReadBytes) {
+std::optional<io::Payload> cached_payload(const Segment& segment, uint64_t position, uint64_t size,
+                                          bool by_reference) {
+  if (by_reference || size > kMemoryReadBytes) {
     if (!segment.file->is_cached(position, size)) return {};
     return io::FileRange{segment.file, position, size};
   }
@@ -100,7 +101,7 @@ std::optional<Fetched> Reader::read_cached(Segment& segment, const ReadRequest& 
   if (end->position == start->position) return Fetched{SharedBytes(), request.from};
   const uint64_t size = end->position - start->position;
   if (!segment.trusts(position, position + size)) return {};
-  auto payload = cached_payload(segment, position, size);
+  auto payload = cached_payload(segment, position, size, request.by_reference);
   if (!payload) {
     segment.distrust();
     return {};

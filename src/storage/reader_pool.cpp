@@ -29,7 +29,8 @@ std::unexpected<Error> Reader::unreadable(const Segment& segment, const Hole& ho
 io::Task<Result<Fetched>> Reader::read_records(ReadRequest request) {
   std::optional<Fetched> without_records;
   while (true) {
-    Result<ColdRead::Found> found = co_await read_segment(request, kMemoryReadBytes);
+    Result<ColdRead::Found> found =
+        co_await read_segment(request, request.by_reference ? 0 : kMemoryReadBytes);
     if (found && found->is_lost && !request.for_replica) {
       found = fail(Errc::corrupt_file, "{}: offsets {} to {} were given up as lost", contents_.folder,
                    found->first_offset, found->fetched.next_offset - 1);

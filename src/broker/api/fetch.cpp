@@ -1,7 +1,9 @@
 #include "replication/fetch.h"
 
+#include "broker/api/broker_rights.h"
 #include "broker/api/fetch_session.h"
 #include "broker/api/partition_lookup.h"
+#include "broker/request_memory.h"
 
 namespace millrace::broker {
 namespace {
@@ -36,10 +38,30 @@ replication::Fetching fetching_of(const Request& request, const FetchRequest& me
           .read_committed = message.isolation_level == kReadCommitted};
 }
 
-Result<FetchPlan::Item> item_for(Request& request, const FetchRequest& message,
+// Which topics a fetch may read. Every partition of a session is put to it on every fetch, so a session does
+// not outlast an ACL.
+struct Reader {
+  enum class Kind { consumer, follower, refused };
+
+  bool operator()(std::string_view topic) const { return kind == Kind::follower || may_read(topic); }
+
+  Kind kind;
+  OnTopic<security::Operation::read> may_read;
+};
+
+Reader::Kind kind_of_reader(const Request& request, const FetchRequest& message,
+                            const MayActAsBroker& may_act) {
+  if (request.from_broker) return Reader::Kind::follower;
+  const bool as_replica =
+      is_replica_id(message.replica_id) || is_replica_id(message.replica_state.replica_id);
+  return !as_replica || may_act_as_broker(request, may_act) ? Reader::Kind::consumer : Reader::Kind::refused;
+}
+
+Result<FetchPlan::Item> item_for(Request& request, const FetchRequest& message, const Reader& reader,
                                  const FetchSession::Entry& entry) {
+  if (reader.kind == Reader::Kind::refused) return fail(Errc::unauthorized, "it is no broker");
   const FetchRequest::Partition& wanted = entry.wanted;
-  const NamedTopic named(*request.shard.image(), entry.topic, entry.topic_id,
+  const NamedTopic named(*request.shard.image(), reader, entry.topic, entry.topic_id,
                          request.version >= kFirstVersionWithTopicIds);
   MILLRACE_TRY_VALUE(partition, named.partition(wanted.partition));
   if (claims_to_follow(message) && !fetching_of(request, message).follower.valid()) {
@@ -60,9 +82,9 @@ Result<FetchPlan::Item> item_for(Request& request, const FetchRequest& message,
 }
 
 // `refusals` gets an element for each entry of the session: why it is not in the plan, if it is not.
-FetchPlan plan_for(Request& request, const FetchRequest& message, FetchSession& session,
+FetchPlan plan_for(Request& request, const FetchRequest& message, const Reader& reader, FetchSession& session,
                    std::vector<std::optional<Errc>>& refusals) {
-  FetchPlan plan{.by = fetching_of(request, message)};
+  FetchPlan plan{.by = fetching_of(request, message), .memory = &request.node().memory->budget()};
   plan.max_bytes = as_size(std::min(message.max_bytes, request.config().fetch_max_bytes));
   if (is_metered(request)) plan.max_bytes = std::min(plan.max_bytes, as_size(most_to_fetch(request)));
   plan.min_bytes = std::min(as_size(message.min_bytes), plan.max_bytes);
@@ -73,7 +95,7 @@ FetchPlan plan_for(Request& request, const FetchRequest& message, FetchSession& 
   plan.items.reserve(session.entries().size());
   refusals.reserve(session.entries().size());
   for (const FetchSession::Entry& entry : session.entries()) {
-    if (const Result<FetchPlan::Item> item = item_for(request, message, entry)) {
+    if (const Result<FetchPlan::Item> item = item_for(request, message, reader, entry)) {
       plan.items.push_back(*item);
       refusals.emplace_back();
     } else {
@@ -87,7 +109,7 @@ FetchPlan plan_for(Request& request, const FetchRequest& message, FetchSession& 
 FetchResponse::Partition reply_for(int32_t index, FetchOutcome outcome, bool read_committed) {
   FetchResponse::Partition reply{.partition_index = index, .high_watermark = -1};
   if (outcome.error) {
-    reply.error_code = protocol::to_error_code(*outcome.error);
+    reply.error_code = partition_error(*outcome.error);
     return reply;
   }
   reply.high_watermark = outcome.high_watermark.value;
@@ -149,9 +171,22 @@ FetchResponse respond(const Request& request, const FetchRequest& message, Fetch
   return response;
 }
 
-io::Task<FetchResponse> handle_fetch(Request& request, FetchRequest message) {
+// A topic's name is copied for each of its partitions.
+bool has_memory_for_names(Request& request, const FetchRequest& message) {
+  size_t weight = 0;
+  for (const FetchRequest::Topic& topic : message.topics)
+    weight += topic.partitions.size() * FetchSession::weight_of_entry(topic.topic);
+  if (weight <= request.node().memory->largest_job()) return true;
+  request.close_because =
+      "its Fetch would take more memory than queued.max.request.bytes leaves for one request";
+  return false;
+}
+
+io::Task<FetchResponse> handle_fetch(Request& request, FetchRequest message,
+                                     OnTopic<security::Operation::read> may_read, MayActAsBroker may_act) {
   if (!within_limits(request, message.topics, &FetchRequest::Topic::topic) ||
-      !within_limits(request, message.forgotten_topics_data, &FetchRequest::ForgottenTopic::topic)) {
+      !within_limits(request, message.forgotten_topics_data, &FetchRequest::ForgottenTopic::topic) ||
+      !has_memory_for_names(request, message)) {
     co_return FetchResponse();
   }
   Node& node = request.node();
@@ -159,14 +194,18 @@ io::Task<FetchResponse> handle_fetch(Request& request, FetchRequest message) {
   std::shared_ptr<FetchSessions>& sessions = request.client.fetch_sessions;
   if (!sessions) {
     sessions = std::make_shared<FetchSessions>(node.runtime.random, node.fetch_sessions,
-                                               node.config.max_incremental_fetch_session_cache_slots);
+                                               node.config.max_incremental_fetch_session_cache_slots,
+                                               node.memory->session_budget());
   }
   const auto session =
       sessions->open(message, request.version >= kFirstVersionWithTopicIds, request.from_broker);
   if (!session) co_return FetchResponse{.error_code = session.error()};
+  // The work follows the session, however little the request says.
+  request.weight = std::max(request.weight, 2 * (*session)->weight());
 
   std::vector<std::optional<Errc>> refusals;
-  FetchPlan plan = plan_for(request, message, **session, refusals);
+  const Reader reader{kind_of_reader(request, message, may_act), may_read};
+  FetchPlan plan = plan_for(request, message, reader, **session, refusals);
   note_sole_owner(request, plan.items);
   std::vector<FetchOutcome> outcomes = co_await replication::fetch(node.replicas, std::move(plan));
   if (is_metered(request)) {

@@ -20,14 +20,19 @@ void FetchSession::update(const protocol::FetchRequest& request) {
   for (const auto& topic : request.topics) {
     for (const auto& wanted : topic.partitions) {
       const auto [found, fresh] = index_.try_emplace({wanted.partition, topic.topic_id, topic.topic});
-      if (fresh) found->second = entries_.insert(entries_.end(), {topic.topic, topic.topic_id});
+      if (fresh) {
+        found->second = entries_.insert(entries_.end(), {topic.topic, topic.topic_id});
+        weight_ += weight_of_entry(topic.topic);
+      }
       found->second->wanted = wanted;
     }
   }
   for (const auto& topic : request.forgotten_topics_data) {
     for (const int32_t partition : topic.partitions) {
-      if (const auto found = index_.extract({partition, topic.topic_id, topic.topic}))
+      if (const auto found = index_.extract({partition, topic.topic_id, topic.topic})) {
         entries_.erase(found.mapped());
+        weight_ -= weight_of_entry(topic.topic);
+      }
     }
   }
 }
@@ -48,6 +53,16 @@ std::shared_ptr<FetchSession> FetchSessions::create(bool keep, bool for_follower
   return session;
 }
 
+bool FetchSessions::pay_for(FetchSession& session, bool for_follower) const {
+  const size_t paid = session.memory.size();
+  if (session.weight() == paid) return true;
+  if (!for_follower && session.weight() > paid &&
+      memory_->used() + session.weight() > memory_->limit() + paid)
+    return false;
+  session.memory = io::MemoryLease(memory_, session.weight());
+  return true;
+}
+
 std::expected<std::shared_ptr<FetchSession>, ErrorCode> FetchSessions::open(
     const protocol::FetchRequest& request, bool by_topic_id, bool for_follower) {
   const auto found = std::ranges::find(sessions_, request.session_id, &FetchSession::id);
@@ -65,7 +80,8 @@ std::expected<std::shared_ptr<FetchSession>, ErrorCode> FetchSessions::open(
     session->next_epoch = session->next_epoch == INT32_MAX ? 1 : session->next_epoch + 1;
   }
   session->update(request);
-  if (session->entries().empty() || session->entries().size() > kMaxPartitionsPerSession) {
+  if (session->entries().empty() || session->entries().size() > kMaxPartitionsPerSession ||
+      (session->id != 0 && !pay_for(*session, for_follower))) {
     std::erase(sessions_, session);
     session->id = 0;
   }

@@ -8,6 +8,7 @@
 #include <tuple>
 #include <vector>
 
+#include "io/memory_budget.h"
 #include "io/random.h"
 #include "protocol/fetch.h"
 
@@ -30,7 +31,11 @@ class FetchSession {
   int32_t id = 0;
   int32_t next_epoch = 1;
   bool by_topic_id = false;
+  io::MemoryLease memory;
 
+  static size_t weight_of_entry(const std::string& topic) { return kEntryWeight + 2 * topic.size(); }
+
+  size_t weight() const { return weight_; }
   void update(const protocol::FetchRequest& request);
   Entries& entries() { return entries_; }
   // A partition that got data goes last, so that under a tight limit each has its turn.
@@ -39,6 +44,9 @@ class FetchSession {
  private:
   using Key = std::tuple<int32_t, TopicId, std::string>;
 
+  static constexpr size_t kEntryWeight = 256;
+
+  size_t weight_ = 0;
   Entries entries_;
   std::map<Key, Entries::iterator> index_;
 };
@@ -46,9 +54,10 @@ class FetchSession {
 // One connection's sessions, which end with it; a client that reconnects is told to start afresh.
 class FetchSessions {
  public:
-  // `in_use` counts the broker's sessions, of which there may be `slots`.
-  FetchSessions(io::Random& random, std::atomic<int32_t>& in_use, int32_t slots)
-      : random_(random), in_use_(in_use), slots_(slots) {}
+  // `in_use` counts the broker's sessions, of which there may be `slots`, within `memory`.
+  FetchSessions(io::Random& random, std::atomic<int32_t>& in_use, int32_t slots,
+                std::shared_ptr<io::MemoryBudget> memory)
+      : random_(random), in_use_(in_use), slots_(slots), memory_(std::move(memory)) {}
 
   // The session that the request starts or continues, brought up to date. A follower always gets a slot.
   std::expected<std::shared_ptr<FetchSession>, protocol::ErrorCode> open(
@@ -56,10 +65,12 @@ class FetchSessions {
 
  private:
   std::shared_ptr<FetchSession> create(bool keep, bool for_follower);
+  bool pay_for(FetchSession& session, bool for_follower) const;
 
   io::Random& random_;
   std::atomic<int32_t>& in_use_;
   const int32_t slots_;
+  const std::shared_ptr<io::MemoryBudget> memory_;
   std::vector<std::shared_ptr<FetchSession>> sessions_;  // Oldest first.
 };
 

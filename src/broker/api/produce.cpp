@@ -2,6 +2,7 @@
 
 #include "broker/api/partition_lookup.h"
 #include "broker/api/produce_append.h"
+#include "broker/batch_checker.h"
 
 namespace millrace::broker {
 namespace {
@@ -10,6 +11,7 @@ using protocol::ErrorCode;
 using protocol::ProduceRequest;
 using protocol::ProduceResponse;
 using replication::Acks;
+using MayWrite = OnTopic<security::Operation::write>;
 
 constexpr int16_t kFirstVersionWithZstd = 7;
 constexpr int16_t kFirstVersionWithTopicIds = 13;
@@ -24,7 +26,7 @@ struct Item {
 };
 
 void refuse(ProduceResponse::Partition& reply, const Error& error) {
-  reply.error_code = protocol::to_error_code(error.code);
+  reply.error_code = partition_error(error.code);
   reply.error_message = error.message;
   if (error.element >= 0) reply.record_errors.push_back({error.element, error.message});
 }
@@ -44,29 +46,27 @@ Result<Item> admit(Request& request, int16_t acks, const NamedTopic& named,
   records::ValidationRules rules = request.shard.rules_of(named.topic());
   rules.allow_zstd = request.version >= kFirstVersionWithZstd;
   SharedBytes batch = request.frame.slice(std::get<ByteView>(data.records));
-  const int64_t now_ms = request.node().runtime.clock.wall_ms();
-  if (!records::is_heavy(batch.view(), rules))
-    return Item{partition, nullptr, records::validate_produced(std::move(batch), rules, now_ms)};
+  if (auto checked = request.shard.batch_checker().check_here(batch, rules, request.work))
+    return Item{partition, nullptr, std::move(*checked)};
   return Item{partition, nullptr, std::move(batch), rules};
 }
 
 // One at a time, so that a request holds one of the pool's threads at most, and none once it is cancelled.
-io::Task<> validate_on_pool(io::Runtime& runtime, std::vector<Item>& items) {
+io::Task<> validate_on_pool(Request& request, std::vector<Item>& items, BatchChecker::Bill& bill) {
   for (Item& item : items) {
     if (!item.for_pool) continue;
-    item.batch = co_await io::run_on(
-        runtime.pool, [batch = *item.batch, rules = *item.for_pool, now_ms = runtime.clock.wall_ms()] {
-          return records::validate_produced(batch, rules, now_ms);
-        });
+    item.batch = co_await request.shard.batch_checker().check_on_pool(&request.client, *item.batch,
+                                                                      *item.for_pool, bill);
   }
 }
 
 // Gives `response` an entry for everything asked, and returns the items that may yet be appended.
-std::vector<Item> admit_all(Request& request, ProduceRequest& message, ProduceResponse& response) {
+std::vector<Item> admit_all(Request& request, ProduceRequest& message, const MayWrite& may_write,
+                            ProduceResponse& response) {
   std::vector<Item> items;
   response.responses.reserve(message.topic_data.size());
   for (ProduceRequest::Topic& topic : message.topic_data) {
-    const NamedTopic named(*request.shard.image(), topic.name, topic.topic_id,
+    const NamedTopic named(*request.shard.image(), may_write, topic.name, topic.topic_id,
                            request.version >= kFirstVersionWithTopicIds);
     auto& replies =
         response.responses.emplace_back(std::move(topic.name), topic.topic_id).partition_responses;
@@ -154,18 +154,19 @@ void answer_with_silence(Request& request, const ProduceResponse& response) {
 }
 
 template <typename Operation>
-io::Task<ProduceResponse> produce_with(Request& request, ProduceRequest message) {
+io::Task<ProduceResponse> produce_with(Request& request, ProduceRequest message, MayWrite may_write) {
   ProduceResponse response;
-  std::vector<Item> items = admit_all(request, message, response);
+  std::vector<Item> items = admit_all(request, message, may_write, response);
   note_sole_owner(request, items);
 
   // A request that is held up holds up the next, so that one connection's batches append in order.
   const auto earlier = std::exchange(request.client.produce_turn, std::nullopt);
   std::optional<io::Promise<io::Done>> turn;
+  BatchChecker::Bill bill;
   if ((earlier && !earlier->ready()) ||
       std::ranges::any_of(items, [](const Item& item) { return item.for_pool.has_value(); })) {
     request.client.produce_turn = turn.emplace().future();
-    co_await validate_on_pool(request.node().runtime, items);
+    co_await validate_on_pool(request, items, bill);
     if (earlier) co_await *earlier;
   }
   replication::Scatter<Operation> appends(request.node().replicas,
@@ -189,10 +190,39 @@ io::Task<ProduceResponse> produce_with(Request& request, ProduceRequest message)
   co_return response;
 }
 
-io::Task<ProduceResponse> handle_produce(Request& request, ProduceRequest message) {
+bool has_transactional_batch(const ProduceRequest& message) {
+  for (const ProduceRequest::Topic& topic : message.topic_data) {
+    for (const ProduceRequest::Partition& data : topic.partition_data) {
+      const ByteView batch = std::get<ByteView>(data.records);
+      if (batch.size() >= records::kBatchHeaderSize && records::BatchView(batch).is_transactional())
+        return true;
+    }
+  }
+  return false;
+}
+
+io::Task<ProduceResponse> deny_transaction(Request& request, ProduceRequest message) {
+  ProduceResponse response;
+  for (ProduceRequest::Topic& topic : message.topic_data) {
+    auto& replies =
+        response.responses.emplace_back(std::move(topic.name), topic.topic_id).partition_responses;
+    for (const ProduceRequest::Partition& data : topic.partition_data) {
+      replies.emplace_back(data.index, ErrorCode::transactional_id_authorization_failed, -1).error_message =
+          "Transactional id authorization failed.";
+    }
+  }
+  if (message.acks == 0) answer_with_silence(request, response);
+  co_return response;
+}
+
+io::Task<ProduceResponse> handle_produce(Request& request, ProduceRequest message, MayWrite may_write,
+                                         OnTransactionalId<security::Operation::write> may_transact) {
   if (is_metered(request)) charge_produced(request, request.frame.size());
-  if (message.transactional_id) return produce_with<TransactionalAppend>(request, std::move(message));
-  return produce_with<Append>(request, std::move(message));
+  if (may_transact.is_enforced() && has_transactional_batch(message) &&
+      !(message.transactional_id && may_transact(*message.transactional_id)))
+    return deny_transaction(request, std::move(message));
+  if (!message.transactional_id) return produce_with<Append>(request, std::move(message), may_write);
+  return produce_with<TransactionalAppend>(request, std::move(message), may_write);
 }
 
 }  // namespace

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cerrno>
 #include <filesystem>
+#include <tuple>
 
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "io/real/posix_file.h"
@@ -20,8 +22,8 @@ Result<> outcome(const std::error_code& code, std::string_view action, const std
   return system_error(action, path);
 }
 
-Result<std::shared_ptr<PosixFile>> open_file(const std::string& path, int flags) {
-  Descriptor descriptor(::open(path.c_str(), flags | O_CLOEXEC, 0644));
+Result<std::shared_ptr<PosixFile>> open_file(const std::string& path, int flags, mode_t rights = 0644) {
+  Descriptor descriptor(::open(path.c_str(), flags | O_CLOEXEC, rights));
   if (!descriptor) return system_error("open", path);
   return std::make_shared<PosixFile>(std::move(descriptor), path);
 }
@@ -31,6 +33,14 @@ Result<std::shared_ptr<PosixFile>> open_file(const std::string& path, int flags)
 Result<std::shared_ptr<File>> PosixDisk::open(const std::string& path, OpenMode mode) {
   if (mode == OpenMode::read) return open_file(path, O_RDONLY);
   return open_file(path, O_RDWR | O_CREAT | (mode == OpenMode::replace ? O_TRUNC : 0));
+}
+
+Result<std::shared_ptr<File>> PosixDisk::open_private(const std::string& path, OpenMode mode) {
+  MILLRACE_TRY_VALUE(file,
+                     open_file(path, O_RDWR | O_CREAT | (mode == OpenMode::replace ? O_TRUNC : 0), 0600));
+  // Some file systems keep no modes, and a folder on one must still open.
+  std::ignore = ::fchmod(file->descriptor(), 0600);
+  return file;
 }
 
 Result<std::shared_ptr<File>> PosixDisk::lock(const std::string& path) {

@@ -7,6 +7,7 @@ namespace millrace::io {
 class PosixDisk final : public Disk {
  public:
   Result<std::shared_ptr<File>> open(const std::string& path, OpenMode mode) override;
+  Result<std::shared_ptr<File>> open_private(const std::string& path, OpenMode mode) override;
   Result<std::shared_ptr<File>> lock(const std::string& path) override;
   bool exists(const std::string& path) override;
   Result<std::vector<FolderEntry>> list(const std::string& folder) override;

@@ -31,21 +31,40 @@ sigset_t with_own_signal(sigset_t signals) {
   return signals;
 }
 
-// The tightest cgroup v2 quota from this process's group up, in whole CPUs.
-size_t within_cpu_quota(size_t cpus) {
+// What `file` holds in this process's control group and in each above it. `controller` names a hierarchy of
+// cgroup v1; v2's has no name.
+std::vector<std::string> read_control_groups(const std::string& controller, const std::string& file) {
   constexpr size_t kSmallFile = 64 * 1024;
-  const std::string groups = "\n" + read_text("/proc/self/cgroup", kSmallFile).value_or("");
-  const size_t line = groups.find("\n0::/");
-  if (line == std::string::npos) return cpus;
-  std::string group = groups.substr(line + 4, groups.find('\n', line + 1) - line - 4);
-  for (;; group = parent_of(group)) {
-    const std::string limit = read_text("/sys/fs/cgroup" + group + "/cpu.max", kSmallFile).value_or("");
+  const std::string groups = read_text("/proc/self/cgroup", kSmallFile).value_or("");
+  const size_t found = groups.find(":" + controller + ":/");
+  if (found == std::string::npos) return {};
+  const size_t start = found + controller.size() + 2;
+  std::vector<std::string> texts;
+  for (std::string group = groups.substr(start, groups.find('\n', start) - start);;
+       group = parent_of(group)) {
+    texts.push_back(
+        read_text(fmt::format("/sys/fs/cgroup/{}{}/{}", controller, group, file), kSmallFile).value_or(""));
+    if (group == "/") return texts;
+  }
+}
+
+// The tightest cgroup v2 quota, in whole CPUs.
+size_t within_cpu_quota(size_t cpus) {
+  for (const std::string& limit : read_control_groups("", "cpu.max")) {
     char* rest = nullptr;
     const size_t quota = std::strtoull(limit.c_str(), &rest, 10);
     const size_t period = std::strtoull(rest, nullptr, 10);
     if (quota > 0 && period > 0) cpus = std::min(cpus, (quota + period - 1) / period);
-    if (group == "/") return cpus;
   }
+  return cpus;
+}
+
+size_t within_memory_limits(size_t bytes, const std::vector<std::string>& limits) {
+  for (const std::string& text : limits) {
+    if (const size_t limit = std::strtoull(text.c_str(), nullptr, 10); limit > 0)
+      bytes = std::min(bytes, limit);
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -87,6 +106,12 @@ size_t usable_cpus() {
   cpu_set_t allowed;
   const bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
   return within_cpu_quota(static_cast<size_t>(known ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN)));
+}
+
+size_t usable_memory() {
+  const auto machine = static_cast<size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  return within_memory_limits(within_memory_limits(machine, read_control_groups("", "memory.max")),
+                              read_control_groups("memory", "memory.limit_in_bytes"));
 }
 
 size_t descriptor_limit() {

@@ -22,6 +22,8 @@ std::string host_name();
 
 // The affinity mask, or the control group's quota if that is less.
 size_t usable_cpus();
+// The machine's memory, or the control group's limit if that is less.
+size_t usable_memory();
 size_t descriptor_limit();
 
 // Each is "NAME=value".

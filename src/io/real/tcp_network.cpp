@@ -8,7 +8,6 @@
 
 #include "base/log.h"
 #include "io/real/epoll_loop.h"
-#include "io/real/process.h"
 #include "io/real/tcp_stream.h"
 
 namespace millrace::io {
@@ -36,7 +35,7 @@ class TcpListener final : public Listener, EpollLoop::Watcher {
     while (true) {
       Descriptor client(::accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
       if (client) {
-        admit(std::move(client));
+        on_stream_(make_tcp_stream(std::move(client)));
       } else if (errno == EAGAIN) {
         failing_ = false;
         return;
@@ -50,16 +49,6 @@ class TcpListener final : public Listener, EpollLoop::Watcher {
     }
   }
 
-  // The other half is for logs, which must never find themselves without a descriptor.
-  void admit(Descriptor client) {
-    const bool was_full = std::exchange(full_, open_tcp_streams() >= max_streams_);
-    if (!full_) return on_stream_(make_tcp_stream(std::move(client)));
-    if (!was_full)
-      log::warn("closing new connections: {} are open, half the descriptor limit (ulimit -n)", max_streams_);
-  }
-
-  const size_t max_streams_ = descriptor_limit() / 2;
-  bool full_ = false;
   Descriptor socket_;
   EpollLoop* loop_ = nullptr;
   std::move_only_function<void(std::unique_ptr<Stream>)> on_stream_;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <cerrno>
 
 #include <netdb.h>
@@ -31,21 +30,15 @@ Address address_of(int socket, int (*query)(int, sockaddr*, socklen_t*)) {
   return {std::string(host), ntohs(raw.sin6_port)};
 }
 
-std::atomic<size_t> open_streams = 0;
-
 class TcpStream final : public Stream, EpollLoop::Watcher {
  public:
   explicit TcpStream(Descriptor socket) : socket_(std::move(socket)) {
-    ++open_streams;
     const int on = 1;
     setsockopt(socket_.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     setsockopt(socket_.get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
   }
 
-  ~TcpStream() override {
-    TcpStream::unwatch();
-    --open_streams;
-  }
+  ~TcpStream() override { TcpStream::unwatch(); }
 
   void watch(Callback on_ready) override {
     loop_ = &EpollLoop::here();
@@ -114,8 +107,6 @@ class TcpStream final : public Stream, EpollLoop::Watcher {
 std::unique_ptr<Stream> make_tcp_stream(Descriptor socket) {
   return std::make_unique<TcpStream>(std::move(socket));
 }
-
-size_t open_tcp_streams() { return open_streams; }
 
 Address local_address_of(int socket) { return address_of(socket, ::getsockname); }
 

@@ -10,8 +10,6 @@ namespace millrace::io {
 // Takes over a connected, non-blocking socket.
 std::unique_ptr<Stream> make_tcp_stream(Descriptor socket);
 
-size_t open_tcp_streams();
-
 Address local_address_of(int socket);
 
 }  // namespace millrace::io

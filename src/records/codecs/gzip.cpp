@@ -86,8 +86,10 @@ class GzipEncoder final : public Encoder {
 // The size in gzip's trailer is no bound: it is checked only after the work is done.
 size_t bound(ByteView input) { return input.size() * kGreatestExpansion; }
 
+size_t memory(ByteView /*input*/) { return size_t{1} << MAX_WBITS; }
+
 }  // namespace
 
-constinit const Format kGzip = make_format<GzipDecoder, GzipEncoder>(bound);
+constinit const Format kGzip = make_format<GzipDecoder, GzipEncoder>(bound, memory);
 
 }  // namespace millrace::records::codecs

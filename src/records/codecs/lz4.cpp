@@ -107,10 +107,12 @@ class Lz4Encoder final : public Encoder {
   Bytes& out_;
 };
 
+size_t block_size_of(ByteView frame) { return size_t{256} << (2 * ((frame[kBlockSizePosition] >> 4) & 7)); }
+
 // Each block follows its size, and expands to no more than the frame's block size.
 size_t bound(ByteView input) {
   if (frame_problem(input) != nullptr) return 0;
-  const size_t largest_block = size_t{256} << (2 * ((input[kBlockSizePosition] >> 4) & 7));
+  const size_t largest_block = block_size_of(input);
   const size_t checksum_size = (input[kFlagsPosition] & kBlockChecksums) != 0 ? sizeof(uint32_t) : 0;
   size_t position = LZ4F_headerSize(input.data(), input.size());
   if (LZ4F_isError(position)) return 0;
@@ -125,8 +127,11 @@ size_t bound(ByteView input) {
   return total;
 }
 
+// A block, before and after.
+size_t memory(ByteView input) { return frame_problem(input) != nullptr ? 0 : 2 * block_size_of(input); }
+
 }  // namespace
 
-constinit const Format kLz4 = make_format<Lz4Decoder, Lz4Encoder>(bound);
+constinit const Format kLz4 = make_format<Lz4Decoder, Lz4Encoder>(bound, memory);
 
 }  // namespace millrace::records::codecs

@@ -120,8 +120,18 @@ size_t bound(ByteView input) {
   return total;
 }
 
+size_t memory(ByteView input) {
+  size_t largest = 0;
+  for (Blocks blocks(input); !blocks.at_end();) {
+    const auto block = blocks.next();
+    if (!block) break;
+    largest = std::max(largest, block->expanded_size);
+  }
+  return largest;
+}
+
 }  // namespace
 
-constinit const Format kSnappy = make_format<SnappyDecoder, SnappyEncoder>(bound);
+constinit const Format kSnappy = make_format<SnappyDecoder, SnappyEncoder>(bound, memory);
 
 }  // namespace millrace::records::codecs

@@ -42,6 +42,7 @@ struct Format {
   std::unique_ptr<Decoder> (*decoder)(ByteView input);
   std::unique_ptr<Encoder> (*encoder)(Bytes& out);
   size_t (*bound)(ByteView input);
+  size_t (*memory)(ByteView input);
 };
 
 extern const Format kGzip;
@@ -50,9 +51,10 @@ extern const Format kLz4;
 extern const Format kZstd;
 
 template <typename DecoderType, typename EncoderType>
-constexpr Format make_format(size_t (*bound)(ByteView)) {
+constexpr Format make_format(size_t (*bound)(ByteView), size_t (*memory)(ByteView)) {
   return {[](ByteView input) -> std::unique_ptr<Decoder> { return std::make_unique<DecoderType>(input); },
-          [](Bytes& out) -> std::unique_ptr<Encoder> { return std::make_unique<EncoderType>(out); }, bound};
+          [](Bytes& out) -> std::unique_ptr<Encoder> { return std::make_unique<EncoderType>(out); }, bound,
+          memory};
 }
 
 // Borrows the thread's spare context, in whatever state its last user left it, or makes one when the

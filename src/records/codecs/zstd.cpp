@@ -1,4 +1,6 @@
 #define ZSTD_STATIC_LINKING_ONLY  // For ZSTD_decompressBound, which the shared library exports too.
+#include <algorithm>
+
 #include <zstd.h>
 
 #include "base/check.h"
@@ -25,6 +27,19 @@ struct EncodeContext {
 size_t bound(ByteView input) {
   const auto size = ZSTD_decompressBound(input.data(), input.size());
   return size == ZSTD_CONTENTSIZE_ERROR ? 0 : size;
+}
+
+// The largest window. Only as much of it is touched as the frames fill.
+size_t memory(ByteView input) {
+  size_t window = 0;
+  for (ByteView rest = input; !rest.empty();) {
+    ZSTD_frameHeader header;
+    const size_t size = ZSTD_findFrameCompressedSize(rest.data(), rest.size());
+    if (ZSTD_isError(size) || ZSTD_getFrameHeader(&header, rest.data(), size) != 0) break;
+    window = std::max<size_t>(window, header.windowSize);
+    rest = rest.subspan(size);
+  }
+  return std::min(window, bound(input));
 }
 
 // libzstd may be built to read the formats from before 1.0, which most clients do not.
@@ -98,6 +113,6 @@ class ZstdEncoder final : public Encoder {
 
 }  // namespace
 
-constinit const Format kZstd = make_format<ZstdDecoder, ZstdEncoder>(bound);
+constinit const Format kZstd = make_format<ZstdDecoder, ZstdEncoder>(bound, memory);
 
 }  // namespace millrace::records::codecs
