@@ -85,8 +85,9 @@ bool Door::is_own_user(const std::string& user) const {
 
 bool Door::takes_for_broker(const std::string& principal) const {
   if (!for_brokers_) return false;
-  if (!listener_.security.authenticates() || std::ranges::count(config_.super_users, principal) > 0)
-    return true;
+  if (!listener_.security.authenticates()) return true;
+  // Without an authorizer, anybody could set a super user's password.
+  if (config_.authorizer && std::ranges::count(config_.super_users, principal) > 0) return true;
   if (sasl()) return config_.inter_broker_login && principal == "User:" + config_.inter_broker_login->user;
   const std::optional<std::string> own = tls_->own_subject();
   return own && principal_of(*own) == principal;

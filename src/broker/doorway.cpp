@@ -82,7 +82,7 @@ io::Task<> Doorway::greet(Arrival arrival) {
     if (!arrival.identity.is_broker) {
       co_return closings_.warn(
           "closing the connection from {}: it sent {}, and {} is not a broker; if it is one, give it the "
-          "others' login or certificate subject, or add it to super.users",
+          "others' login, map its certificate to their name, or set an authorizer and add it to super.users",
           arrival.stream->peer_address().to_string(), name(prefix->api_key), arrival.identity.principal);
     }
     ControlConnection connection(controller_, arrival, buffer_, ready);

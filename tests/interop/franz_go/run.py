@@ -11,20 +11,20 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from harness import DEPS, ROOT
+from harness import DEPS, ROOT, Login, Security
 from harness.cluster import Cluster
 from harness.cluster_kinds import CLUSTERS
 
 FOLDER = ROOT / "build" / "franz-go"
 RECORDS = 50_000
 
-SASL = "SASL is not advertised"
+SCRAM_USER = Login("kgo", "kgo-secret", "SCRAM-SHA-256")
+SECURITY = Security({"SCRAM": "SASL_PLAINTEXT"}, scram_users=[SCRAM_USER])
+
 SHARE_GROUPS = "share groups are not advertised"
 # The suite skips these by itself. Any other skip is a failure.
 LEFT_OUT = {
-    "TestSCRAMAuth": SASL,
-    "TestSCRAMAuthBadCredentials": SASL,
-    "TestOAuthAuth": SASL,
+    "TestOAuthAuth": "OAUTHBEARER is not offered",
     "TestShareGroup": SHARE_GROUPS,
     "TestShareGroupETL": SHARE_GROUPS,
     "TestShareGroupAckOnClose": SHARE_GROUPS,
@@ -42,6 +42,8 @@ def run_suite(cluster: Cluster, pattern: str, minutes: int) -> tuple[int, str]:
     """Returns the suite's exit code and its report."""
     environment = {name: value for name, value in os.environ.items() if not name.startswith("KGO_TEST_")}
     environment |= {"KGO_SEEDS": cluster.bootstrap, "KGO_TEST_RECORDS": str(RECORDS)}
+    environment["KGO_TEST_SCRAM_SEEDS"] = cluster.address("SCRAM")
+    environment["KGO_TEST_SCRAM"] = f"{SCRAM_USER.user}:{SCRAM_USER.password}"
     command: list[str | Path] = [DEPS / "bin" / "kgo.test", "-test.v", f"-test.run={pattern}"]
     command.append(f"-test.timeout={minutes}m")
     with (FOLDER / "tests.log").open("wb") as report, (FOLDER / "clients.log").open("wb") as log:
@@ -80,7 +82,7 @@ def main() -> int:
 
     shutil.rmtree(FOLDER, ignore_errors=True)
     print(f"Logs, until the next run: {FOLDER}", flush=True)
-    with CLUSTERS[options.broker](FOLDER / "cluster") as cluster:
+    with CLUSTERS[options.broker](FOLDER / "cluster", security=SECURITY) as cluster:
         began = time.monotonic()
         code, report = run_suite(cluster, options.run, options.minutes)
         seconds = time.monotonic() - began

@@ -17,8 +17,8 @@ var franzCodecs = map[string]kgo.CompressionCodec{
 }
 
 func (franzClient) produce(bootstrap, topic, codec string, records []record) {
-	producer := must(kgo.NewClient(kgo.SeedBrokers(bootstrap), kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerBatchCompression(franzCodecs[codec])))
+	producer := newFranzClient(kgo.SeedBrokers(bootstrap), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(franzCodecs[codec]))
 	defer producer.Close()
 	var batch []*kgo.Record
 	for _, r := range records {
@@ -32,7 +32,7 @@ func (franzClient) produce(bootstrap, topic, codec string, records []record) {
 }
 
 func (franzClient) consume(bootstrap, topic, group string, count int) {
-	consumer := must(kgo.NewClient(kgo.SeedBrokers(bootstrap), kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic)))
+	consumer := newFranzClient(kgo.SeedBrokers(bootstrap), kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic))
 	defer consumer.Close()
 	for count > 0 {
 		fetches := consumer.PollFetches(context.Background())
