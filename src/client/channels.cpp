@@ -4,12 +4,15 @@ namespace millrace::client {
 namespace {
 
 constexpr io::Millis kHeadStart(250);
+// How long the rest may take, once one address has turned the client away.
+constexpr io::Millis kGrace(1000);
 
 }  // namespace
 
 struct Channels::Race {
   std::shared_ptr<Channel> winner;
   std::vector<ClientError> failures;
+  std::optional<ClientError> rejection;  // The first of them that another try would not mend.
   io::Signal changed;
 };
 
@@ -22,7 +25,8 @@ io::Task<Outcome<std::shared_ptr<Channel>>> Channels::to(io::Address address, La
 
 io::Task<> Channels::dial(io::Address address, Entry& entry) {
   entry.dialling = true;
-  entry.last = co_await Channel::open(context_, std::move(address));
+  if (entry.last && *entry.last) entry.suspects_login = !(**entry.last)->has_answered();
+  entry.last = co_await Channel::open(context_, std::move(address), entry.suspects_login);
   entry.dialling = false;
   entry.dialled.notify();
 }
@@ -40,8 +44,11 @@ io::Task<Outcome<std::shared_ptr<Channel>>> Channels::to_any(std::vector<io::Add
     if (!race.winner && race.failures.size() == failed) co_await race.changed.wait(kHeadStart);
     if (race.winner) co_return race.winner;
   }
-  while (!race.winner && race.failures.size() < addresses.size()) co_await race.changed.wait();
+  while (!race.winner && race.failures.size() < addresses.size()) {
+    if (!co_await race.changed.wait(race.rejection ? std::optional(kGrace) : std::nullopt)) break;
+  }
   if (race.winner) co_return race.winner;
+  if (race.rejection) co_return failure(*race.rejection);
   const ClientError& first = race.failures.front();
   if (addresses.size() == 1) co_return failure(first);
   co_return failure(first.kind(), "none of {} brokers can be reached: {}", addresses.size(), first.what());
@@ -52,6 +59,7 @@ io::Task<> Channels::enter(io::Address address, Race& race) {
   if (channel) {
     race.winner = std::move(*channel);
   } else {
+    if (!race.rejection && !is_retriable(channel.error())) race.rejection = channel.error();
     race.failures.push_back(std::move(channel.error()));
   }
   race.changed.notify();

@@ -27,6 +27,7 @@ class Channels {
   struct Entry {
     std::optional<Outcome<std::shared_ptr<Channel>>> last;
     bool dialling = false;
+    bool suspects_login = false;
     io::Signal dialled;
 
     bool is_open() const { return last && *last && (**last)->is_open(); }

@@ -171,8 +171,9 @@ io::Task<Outcome<std::shared_ptr<Channel>>> Cluster::channel(Target target, Lane
     if (!brokers_.contains(broker)) co_return failure(Kind::unreachable, "broker {} is not live", broker);
   }
   auto opened = co_await channels_.to(brokers_.at(broker), lane);
-  if (!opened) co_return failure(opened.error().kind(), "broker {}: {}", broker, opened.error().what());
-  co_return opened;
+  if (opened) co_return opened;
+  const ClientError& cause = opened.error();
+  co_return failure({cause.kind(), fmt::format("broker {}: {}", broker, cause.what()), cause.broker_code()});
 }
 
 io::Task<Outcome<BrokerId>> Cluster::locate(Coordinator coordinator) {

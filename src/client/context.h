@@ -11,8 +11,9 @@ namespace millrace::client {
 struct Context {
   io::Clock& clock;
   io::Random& random;
-  io::Network& network;
+  io::Network& network;  // With TLS and a login, if the settings ask for them.
   ClientSettings settings;
+  io::Network& plain = network;  // Without, for finding out why a connection fails.
 };
 
 }  // namespace millrace::client

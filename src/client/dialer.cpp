@@ -146,9 +146,10 @@ class Dialer final : public io::Network {
     limit.start(left(deadline), [&connection] { connection.close({Errc::timed_out, "no login in time"}); });
     const Result<io::Millis> lifetime = co_await log_in(connection, *login_, random_, left(deadline));
     if (!lifetime) {
-      // This puts the address before a cause that lacks it.
-      connection.close(lifetime.error());
-      Error error = connection.closed().take();
+      Error error = lifetime.error();
+      // The connection's own errors name the peer already.
+      if (error.code == Errc::authentication_failed)
+        error.message = fmt::format("connection to {}: {}", address.to_string(), error.message);
       if (tls_ || fault_of(error)) co_return fail(std::move(error));
       co_return fail(co_await look_for_mismatch(plain_, address, false, std::move(error), left(deadline)));
     }

@@ -18,7 +18,9 @@ class Engine {
   template <typename... Arguments>
   Engine(ClientSettings settings, Form form, Arguments&&... arguments)
       : form_(std::move(form)),
-        context_{runtime_.clock(), runtime_.random(), runtime_.network(), std::move(settings)} {
+        dialer_(
+            or_throw(settings.protection().dialer(runtime_.network(), runtime_.clock(), runtime_.random()))),
+        context_{runtime_.clock(), runtime_.random(), *dialer_, std::move(settings), runtime_.network()} {
     run_and_wait(runtime_.loop(),
                  [&] { parts_ = std::make_unique<Parts>(context_, std::forward<Arguments>(arguments)...); });
   }
@@ -78,6 +80,7 @@ class Engine {
 
   const Form form_;
   io::ClientRuntime runtime_;
+  const std::unique_ptr<io::Network> dialer_;
   const Context context_;
   std::unique_ptr<Parts> parts_;
 };

@@ -45,10 +45,30 @@ std::string in_words(ErrorCode code) {
   return words;
 }
 
+// These replace a broker's own message, which says less, or in Kafka's case may quote the whole request.
+std::string_view about_access(ErrorCode code) {
+  using enum ErrorCode;
+  switch (code) {
+    case topic_authorization_failed:
+      return "not authorized: the ACLs on the topic do not let this user do that";
+    case group_authorization_failed:
+      return "not authorized: the ACLs on the group do not let this user do that";
+    case cluster_authorization_failed:
+      return "not authorized: the ACLs on the cluster do not let this user do that";
+    case transactional_id_authorization_failed:
+      return "not authorized: the ACLs on the transactional id do not let this user do that";
+    case security_disabled:
+      return "the brokers have no authorizer; set authorizer.class.name on each";
+    default:
+      return "";
+  }
+}
+
 }  // namespace
 
 ClientError refusal(ErrorCode code, std::string_view subject, const std::optional<std::string>& message) {
-  const std::string cause = message && !message->empty() ? *message : in_words(code);
+  std::string cause(about_access(code));
+  if (cause.empty()) cause = message && !message->empty() ? *message : in_words(code);
   return {kind_of(code), log::printable(fmt::format("{}: {}", subject, cause)), std::to_underlying(code)};
 }
 

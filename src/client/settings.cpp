@@ -64,7 +64,10 @@ Outcome<ClientSettings> ClientSettings::parse(const Settings& given) {
   for (const Setting& setting : settings_table()) {
     const auto found = given.find(std::string(setting.name));
     const std::string_view text = found == given.end() ? setting.default_value : found->second;
-    const auto value = config::parse_value(setting.domain, text);
+    if (!setting.is_secret && text.contains("-----BEGIN"))
+      return failure(Kind::invalid, "{} must not hold PEM itself; name a file", setting.name);
+    const auto value =
+        setting.is_secret ? config::Value{std::string(text)} : config::parse_value(setting.domain, text);
     if (!value) {
       return failure(Kind::invalid, "{} must be {}, not {}", setting.name,
                      config::allowed_values(setting.domain), config::in_quotes(text));
@@ -82,6 +85,9 @@ Outcome<ClientSettings> ClientSettings::parse(const Settings& given) {
     parsed.bootstrap_servers_.push_back(*address);
   }
   if (parsed.bootstrap_servers_.empty()) return failure(Kind::invalid, "bootstrap.servers names no broker");
+  Outcome<Protection> protection = Protection::from(parsed);
+  if (!protection) return failure(protection.error());
+  parsed.protection_ = std::move(*protection);
   return parsed;
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "client/outcome.h"
+#include "client/protection.h"
 #include "config/value.h"
 #include "io/clock.h"
 #include "io/network.h"
@@ -25,6 +26,7 @@ class ClientSettings {
   bool was_given(std::string_view name) const { return given_.contains(std::string(name)); }
 
   const std::vector<io::Address>& bootstrap_servers() const { return bootstrap_servers_; }
+  const Protection& protection() const { return protection_; }
 
  private:
   const config::Value& value(std::string_view name) const;
@@ -32,6 +34,7 @@ class ClientSettings {
   Settings given_;
   std::map<std::string_view, config::Value> values_;
   std::vector<io::Address> bootstrap_servers_;
+  Protection protection_;
 };
 
 // The rows of the manual's table of client settings, as Markdown.

@@ -22,14 +22,48 @@ std::vector<Setting> common_settings() {
        {.type = Type::list, .shape = "a list of HOST:PORT"},
        "The first brokers to ask. The port is 9092 if left out."},
       {"client.id", "all", "millrace", text(), "The name that brokers log."},
-      {"security.protocol", "all", "PLAINTEXT", one_of({"PLAINTEXT"}), "There is no TLS or login yet."},
       {"default.api.timeout.ms", "all", "60000", from(1), "The time for a call, retries included."},
       {"request.timeout.ms", "all", "30000", from(1),
        "The time for a reply, before the connection is dropped."},
-      {"socket.connection.setup.timeout.ms", "all", "10000", from(1), "The time to connect."},
+      {"socket.connection.setup.timeout.ms", "all", "10000", from(1), "The time to connect and log in."},
       {"retry.backoff.ms", "all", "50", from(1), "The first pause before another try. It doubles."},
       {"retry.backoff.max.ms", "all", "1000", from(1), "The longest such pause."},
       {"metadata.max.age.ms", "all", "300000", from(1), "How often to look for new partitions and leaders."},
+  };
+}
+
+Setting secret(std::string_view name, std::string_view help) { return {name, "all", "", {}, help, true}; }
+
+// Java's names come first, then librdkafka's. config/credentials.h checks the values of Java's.
+std::vector<Setting> security_settings() {
+  const Domain mechanism = one_of({"PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"});
+  return {
+      {"security.protocol", "all", "PLAINTEXT", one_of({"PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"}),
+       "SSL turns on TLS and the ssl.* settings; SASL a login and the sasl.* settings."},
+      {"sasl.mechanism", "all", "SCRAM-SHA-256", mechanism, "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."},
+      secret("sasl.jaas.config", "A PlainLoginModule or ScramLoginModule with a username and a password."),
+      {"ssl.truststore.location", "all", "", text(),
+       "The authorities to trust, as PEM or PKCS#12. Else the system's."},
+      secret("ssl.truststore.password", "That file's password."),
+      {"ssl.truststore.type", "all", "", text(), "PEM or PKCS12."},
+      secret("ssl.truststore.certificates", "Those authorities as PEM text."),
+      {"ssl.keystore.location", "all", "", text(), "The client's certificate and key, as PEM or PKCS#12."},
+      secret("ssl.keystore.password", "That file's password."),
+      {"ssl.keystore.type", "all", "", text(), "PEM or PKCS12."},
+      secret("ssl.keystore.certificate.chain", "That certificate as PEM text."),
+      secret("ssl.keystore.key", "That key as PEM text."),
+      secret("ssl.key.password", "The password of an encrypted key."),
+      {"ssl.endpoint.identification.algorithm", "all", "https", text(),
+       "Empty or none: a broker's certificate need not name its host."},
+      {"ssl.enabled.protocols", "all", "TLSv1.2,TLSv1.3", text(), "The versions of TLS."},
+      {"ssl.protocol", "all", "TLSv1.3", text(), "The highest version."},
+      {"ssl.cipher.suites", "all", "", text(), "By their IANA names. Else the default ones."},
+      {"sasl.mechanisms", "all", "", text(), "Another name for sasl.mechanism."},
+      {"sasl.username", "all", "", text(), "With sasl.password, it wins over sasl.jaas.config."},
+      secret("sasl.password", "That user's password."),
+      {"ssl.ca.location", "all", "", text(), "A PEM file, in place of ssl.truststore.location."},
+      {"ssl.certificate.location", "all", "", text(), "A PEM file, in place of ssl.keystore.location."},
+      {"ssl.key.location", "all", "", text(), "That certificate's key, if it is in a file of its own."},
   };
 }
 
@@ -106,7 +140,8 @@ std::vector<Setting> consumer_settings() {
 std::span<const Setting> settings_table() {
   static const std::vector<Setting> table = [] {
     std::vector<Setting> all;
-    for (const auto& part : {common_settings(), producer_settings(), consumer_settings()}) {
+    for (const auto& part :
+         {common_settings(), security_settings(), producer_settings(), consumer_settings()}) {
       all.insert(all.end(), part.begin(), part.end());
     }
     return all;

@@ -13,6 +13,7 @@ struct Setting {
   std::string_view default_value;
   config::Domain domain;
   std::string_view help;
+  bool is_secret = false;  // Any text is taken as it is, and never shown.
 };
 
 std::span<const Setting> settings_table();

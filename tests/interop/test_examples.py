@@ -75,7 +75,7 @@ def test_the_package_brings_only_the_library(prefix, examples):
         assert flags == {"-Wall", "-Wextra", "-Wpedantic", "-Werror", "-isystem", "-std=gnu++20", "-o", "-c"}
     plan = (examples / "build.ninja").read_text()
     assert "libmillrace.a" in plan
-    assert not re.search(rf"zookeeper|-lre2|boost|crypto|{re.escape(str(ROOT))}/", plan)
+    assert not re.search(rf"zookeeper|-lre2|boost|{re.escape(str(ROOT))}/", plan)
 
 
 def test_clang_builds_against_the_package(broker, client, topic, prefix, tmp_path):

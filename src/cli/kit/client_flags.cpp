@@ -33,8 +33,14 @@ Settings read_without_tuning(const std::string& path) {
 std::pair<std::string, std::string> split_setting(std::string_view option, std::string_view text) {
   const size_t equals = text.find('=');
   const std::string_view key = config::trim(text.substr(0, equals));
-  if (equals == std::string_view::npos || key.empty())
-    throw UsageError(std::string(option) + ": " + config::in_quotes(text) + " is not KEY=VALUE");
+  if (equals == std::string_view::npos || key.empty() || key.find_first_of(" :") != std::string_view::npos) {
+    // A password may follow whatever was typed in place of the '='.
+    const size_t word = text.find("password");
+    const std::string shown = word == std::string_view::npos
+                                  ? std::string(text)
+                                  : fmt::format("{}password...", text.substr(0, word));
+    throw UsageError(std::string(option) + ": " + config::in_quotes(shown) + " is not KEY=VALUE");
+  }
   return {config::lowercase(key), std::string(config::trim(text.substr(equals + 1)))};
 }
 

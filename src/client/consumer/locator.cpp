@@ -100,7 +100,8 @@ void Locator::follow_cluster() {
 void Locator::note_missing(Feed& feed, const TopicView& topic) {
   if (desk_.is_subscribed() || desk_.cluster.trouble() || is_retriable(topic.error)) return;
   const io::Instant now = desk_.context.clock.now();
-  if (now - missing_since_.try_emplace(feed.name(), now).first->second < kTimeToAppear) return;
+  const bool may_appear = topic.error != ErrorCode::topic_authorization_failed;
+  if (may_appear && now - missing_since_.try_emplace(feed.name(), now).first->second < kTimeToAppear) return;
   feed.fail(topic.error == ErrorCode::none
                 ? refusal(ErrorCode::unknown_topic_or_partition, subject(feed.name()))
                 : refusal(topic.error, topic_subject(topic.name)));
@@ -109,6 +110,10 @@ void Locator::note_missing(Feed& feed, const TopicView& topic) {
 std::optional<ClientError> Locator::take_outage() {
   if (!cut_off_since_ || !desk_.cluster.trouble()) return std::nullopt;
   const io::Instant now = desk_.context.clock.now();
+  if (!is_retriable(*desk_.cluster.trouble())) {
+    cut_off_since_.reset();
+    return desk_.cluster.trouble();
+  }
   if (now - *cut_off_since_ < desk_.context.settings.millis("default.api.timeout.ms")) return std::nullopt;
   cut_off_since_ = now;
   return desk_.cluster.trouble();

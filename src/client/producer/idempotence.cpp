@@ -30,6 +30,11 @@ io::Task<> Idempotence::fetch_identity() {
       co_return;
     }
     trouble_ = response ? refusal(response->error_code, "asking for a producer id") : response.error();
+    // The code speaks of the cluster, but the right to write to any topic would do.
+    if (response && response->error_code == ErrorCode::cluster_authorization_failed) {
+      trouble_.emplace(Kind::refused, "not authorized: the ACLs do not let this user write to any topic",
+                       std::to_underlying(response->error_code));
+    }
     if (!is_retriable(*trouble_)) co_return accumulator_.halt(*trouble_);
     co_await io::sleep(backoff(cluster_.context(), failures));
     // With nothing left to send, the next record starts this again.

@@ -52,9 +52,20 @@ io::Task<> Sender::follow_metadata() {
       if (!partition) continue;
       const BrokerId leader = leader_of(partition->slot.name);
       if (std::exchange(partition->leader, leader) != leader) partition->paused_until = io::Instant::min();
+      if (leader.valid() || !partition->active) continue;
+      if (const auto cause = lasting_trouble(partition->slot.name)) give_up_all(*partition, *cause);
     }
     stir();
   }
+}
+
+// Why the last refresh found no leader, if waiting would not help: a login or an ACL that has been taken
+// away.
+std::optional<ClientError> Sender::lasting_trouble(const TopicPartition& name) const {
+  if (const auto& trouble = cluster_.trouble()) return is_retriable(*trouble) ? std::nullopt : trouble;
+  const auto topic = cluster_.find(name.topic);
+  if (!topic || topic->error != ErrorCode::topic_authorization_failed) return std::nullopt;
+  return refusal(topic->error, topic_subject(name.topic));
 }
 
 BrokerId Sender::leader_of(const TopicPartition& name) const {
@@ -122,11 +133,19 @@ void Sender::give_up_overdue(Partition& partition, io::Instant now) {
   if (partition.queue.has_opened_by(cutoff)) partition.queue.expire(cutoff, expiry(partition));
 }
 
+void Sender::give_up_all(Partition& partition, const ClientError& cause) {
+  while (take(partition)) {
+  }
+  partition.queue.abandon(cause);
+}
+
 ClientError Sender::expiry(const Partition& partition) const {
   const TopicPartition& name = partition.slot.name;
   std::optional<ClientError> cause = session_.trouble();
   if (const auto link = links_.find(partition.leader); !cause && link != links_.end()) {
     cause = link->second.trouble;
+    if (const auto& channel = link->second.channel; !cause && channel && channel->connection().is_paused())
+      cause = failure(Kind::timed_out, "broker {} holds this client to a quota", partition.leader).error();
   }
   if (!cause && !partition.leader.valid()) {
     const auto topic = cluster_.find(name.topic);
@@ -174,6 +193,12 @@ io::Task<> Sender::dial(BrokerId broker, Link& link) {
     link = {.channel = std::move(*channel), .led = std::move(link.led)};
   } else {
     link.trouble = channel.error();
+    if (!is_retriable(channel.error())) {
+      for (Partition* partition : active_) {
+        if (partition->leader == broker) give_up_all(*partition, channel.error());
+      }
+      stir();
+    }
     cluster_.doubt(broker);
     co_await io::sleep(backoff(context_, ++link.failures));
     link.dialling = false;

@@ -56,6 +56,8 @@ class Sender {
   BrokerId leader_of(const TopicPartition& name) const;
   bool take(Partition& partition, io::Instant cutoff = io::Instant::max());
   void give_up_overdue(Partition& partition, io::Instant now);
+  void give_up_all(Partition& partition, const ClientError& cause);
+  std::optional<ClientError> lasting_trouble(const TopicPartition& name) const;
   ClientError expiry(const Partition& partition) const;
   void report_finished(Partition& partition);
 
