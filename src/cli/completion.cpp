@@ -7,6 +7,8 @@
 #include <millrace/admin.h>
 
 #include "base/log.h"
+#include "cli/inner_admin.h"
+#include "client/admin/users.h"
 #include "client/settings_table.h"
 #include "config/text.h"
 
@@ -111,10 +113,16 @@ void offer_options(const CLI::App& command, std::string_view start) {
   }
 }
 
-void offer_from_brokers(const Place& place, bool topics, std::string_view start) {
+void offer_from_brokers(const Place& place, std::string_view placeholder, std::string_view start) {
+  const Settings hurried = {{"default.api.timeout.ms", "1s"}};
   try {
-    Admin admin(place.flags.settings({{"default.api.timeout.ms", "1s"}}));
-    if (topics) {
+    if (placeholder == "USER") {
+      for (const auto& [name, credentials] : InnerAdmin(place.flags, hurried).look(client::admin::list_users))
+        offer(start, name);
+      return;
+    }
+    Admin admin(place.flags.settings(hurried));
+    if (placeholder == "TOPIC") {
       for (const TopicInfo& topic : admin.list_topics()) {
         if (!topic.internal || !start.empty()) offer(start, topic.name);
       }
@@ -136,8 +144,8 @@ bool takes_path(const CLI::Option& option) {
 
 void offer_values(const Place& place, const CLI::Option& option, std::string_view start) {
   const std::string placeholder = option.get_type_name();
-  if (placeholder == "TOPIC" || placeholder == "GROUP") {
-    offer_from_brokers(place, placeholder == "TOPIC", start);
+  if (placeholder == "TOPIC" || placeholder == "GROUP" || placeholder == "USER") {
+    offer_from_brokers(place, placeholder, start);
   } else if (option.check_sname("X")) {
     for (const client::Setting& setting : client::settings_table())
       offer(start, fmt::format("{}=", setting.name), setting.help);

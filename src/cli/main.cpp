@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "base/log.h"
+#include "cli/acl.h"
 #include "cli/cluster.h"
 #include "cli/completion.h"
 #include "cli/consume.h"
@@ -13,8 +14,10 @@
 #include "cli/metadata.h"
 #include "cli/perf.h"
 #include "cli/produce.h"
+#include "cli/quota.h"
 #include "cli/serve.h"
 #include "cli/topic.h"
+#include "cli/user.h"
 #include "client/settings.h"
 #include "config/reference_page.h"
 
@@ -29,6 +32,11 @@ CLI::App* add_metadata_commands(CLI::App& app, millrace::cli::MetadataOptions& o
     command->callback([&options, action] { options.action = action; });
     CLI::Option* zookeeper = command->add_option("--zookeeper", options.zookeeper, "As zookeeper.connect");
     zookeeper->type_name("HOST:PORT[,...][/CHROOT]");
+    command
+        ->add_option("--config", options.config,
+                     "A server.properties with zookeeper.digest; or set KAFKA_ZOOKEEPER_DIGEST")
+        ->type_name("FILE")
+        ->needs(zookeeper);
     if (action == Action::restore || action == Action::migrate) {
       zookeeper->required();
     } else {
@@ -84,6 +92,9 @@ void add_client_commands(millrace::cli::kit::Command& root) {
   add_consume_commands(root);
   add_group_commands(root);
   add_cluster_commands(root);
+  add_user_commands(root);
+  add_acl_commands(root);
+  add_quota_commands(root);
   add_explain_commands(root);
   add_perf_commands(root);
   add_completion_commands(root);

@@ -34,6 +34,16 @@ io::Task<Outcome<Entry>> ask_about(Cluster& cluster, Target target, Request requ
   co_return failure(plain.kind() == Kind::not_found ? plain : refusal(entry.error_code, about, message));
 }
 
+// Sends any broker a request whose response has one error code and message, and fails if that holds an error.
+template <typename Request>
+io::Task<Outcome<typename Request::Response>> ask_for(Cluster& cluster, Request request, std::string about,
+                                                      Attempts& attempts) {
+  const auto code_of = [](const typename Request::Response& response) { return response.error_code; };
+  auto response = co_await ask(cluster, AnyBroker(), std::move(request), attempts, code_of);
+  if (!response || response->error_code == ErrorCode::none) co_return response;
+  co_return failure(refusal(response->error_code, about, response->error_message));
+}
+
 // Brokers learn of a change one by one. This waits until each one's answer to `request` shows it, so that the
 // next client finds it wherever it asks. The change has been made, so a broker in trouble is left behind.
 template <typename Request, typename Shows>
