@@ -146,11 +146,24 @@ struct TopicFacts {
 
 // What came of connecting to one address.
 struct Probe {
-  enum class Result { answered, unresolved, refused, silent, no_route, not_a_broker };
+  // `mismatched` is another security.protocol, `distrusted` a failed TLS handshake, and `denied` a failed
+  // login.
+  enum class Result {
+    answered,
+    unresolved,
+    refused,
+    silent,
+    no_route,
+    not_a_broker,
+    mismatched,
+    distrusted,
+    denied
+  };
 
   io::Address address;
   Result result = Result::answered;
   std::string detail{};  // The failure, as it was reported.
+  std::string remedy{};  // For the last three results: the client's settings to change.
   // The rest only if it answered.
   std::string cluster_id{};
   std::map<int32_t, io::Address> advertised{};

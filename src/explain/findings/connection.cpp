@@ -30,13 +30,30 @@ std::string failure_of(const Probe& probe) {
       return fmt::format("cannot be reached ({})", probe.detail);
     case Result::not_a_broker:
       return fmt::format("accepts connections, but does not answer as a broker ({})", probe.detail);
+    case Result::mismatched:
+      return fmt::format("has another security protocol than this client ({})", probe.detail);
+    case Result::distrusted:
+      return fmt::format("fails the TLS handshake with this client ({})", probe.detail);
+    case Result::denied:
+      return fmt::format("does not accept this client's login ({})", probe.detail);
     case Result::answered:
       break;
   }
   std::unreachable();
 }
 
+// The code of a finding about TLS or a login, or else empty.
+std::string security_code(const Probe& probe) {
+  if (probe.result == Result::mismatched) return "security_mismatch";
+  if (probe.result == Result::distrusted) return "tls_failed";
+  return probe.result == Result::denied ? "login_failed" : "";
+}
+
 Finding bad_bootstrap(const Probe& probe) {
+  const std::string text =
+      fmt::format("The bootstrap address {} {}.", probe.address.to_string(), failure_of(probe));
+  if (const std::string code = security_code(probe); !code.empty())
+    return {Severity::problem, code, text, ended(capitalised(probe.remedy))};
   std::string_view fix =
       "Check the host in -b or bootstrap.servers, and open the port in any firewall on the way.";
   if (probe.result == Result::unresolved) {
@@ -50,12 +67,12 @@ Finding bad_bootstrap(const Probe& probe) {
               "has 127.0.0.1 accepts only its own machine: leave the host empty, as in PLAINTEXT://:9092.";
   } else if (probe.result == Result::not_a_broker) {
     fix =
-        "Give the port of a PLAINTEXT entry of the broker's `listeners`: this client speaks neither TLS nor "
-        "SASL. If the port is right, the broker is starting or frozen.";
+        "Give the port of an entry of the broker's `listeners`. If the port is right, the broker is "
+        "starting, "
+        "frozen, or at its limit of connections.";
   }
   return {Severity::problem,
-          probe.result == Result::unresolved ? "bootstrap_unresolved" : "bootstrap_unreachable",
-          fmt::format("The bootstrap address {} {}.", probe.address.to_string(), failure_of(probe)),
+          probe.result == Result::unresolved ? "bootstrap_unresolved" : "bootstrap_unreachable", text,
           std::string(fix)};
 }
 
@@ -97,6 +114,16 @@ std::optional<Finding> bad_advertisement(const ConnectionFacts& facts, const Pro
       text += " That address means the client's own machine.";
     return Finding{Severity::problem, std::move(code), std::move(text), advertise_fix(facts, guide, id)};
   };
+  if (const std::string code = security_code(probe); !code.empty()) {
+    Finding secured = finding(code, failure_of(probe));
+    secured.fix = fmt::format(
+        "The same settings work at {}, so look at broker {}: its advertised.listeners must give the port of "
+        "the "
+        "same listener, and a host that its certificate names, and that listener's ssl.* and sasl.* settings "
+        "must match the other brokers'.",
+        guide.address.to_string(), id);
+    return secured;
+  }
   if (!answered(probe))
     return finding(probe.result == Result::unresolved ? "advertised_unresolved" : "advertised_unreachable",
                    failure_of(probe));

@@ -1,3 +1,4 @@
+#include "client/rejection.h"
 #include "explain/gather.h"
 #include "explain/gather/survey.h"
 #include "protocol/describe_configs.h"
@@ -22,6 +23,17 @@ Probe::Result result_of(Errc code) {
   }
 }
 
+std::unexpected<ClientError> turned_away(const Context& context, const Error& error, Probe& probe) {
+  using enum client::Fault;
+  if (const std::optional<client::Fault> fault = client::fault_of(error)) {
+    probe.result = Probe::Result::mismatched;
+    if (fault == handshake) probe.result = Probe::Result::distrusted;
+    if (fault == mechanism || fault == credentials) probe.result = Probe::Result::denied;
+    probe.remedy = client::remedy(*fault, context.settings.protection().protocol());
+  }
+  return failure(client::Kind::unreachable, "{}", error.message);
+}
+
 // No request says which broker answers. But each shows only its own settings, so it is asked for everyone's.
 io::Task<> identify(Channel& channel, Probe& probe) {
   constexpr int8_t kBrokerResource = 4;
@@ -44,17 +56,20 @@ io::Task<Outcome<>> try_address(const Context& context, Probe& probe) {
   const io::Duration timeout = context.settings.millis("socket.connection.setup.timeout.ms");
   probe.result = Probe::Result::silent;
   // A channel's error would not say which way it failed.
-  if (const auto stream = co_await context.network.connect(probe.address, timeout); !stream) {
+  if (const auto stream = co_await context.plain.connect(probe.address, timeout); !stream) {
     probe.result = result_of(stream.error().code);
     co_return failure(client::Kind::unreachable, "{}", stream.error().message);
   }
   probe.result = Probe::Result::not_a_broker;
-  const auto channel = co_await Channel::open(context, probe.address);
-  if (!channel) co_return failure(channel.error());
+  const auto channel = co_await Channel::greet(context, probe.address, /*suspects_login=*/false);
+  if (!channel) co_return turned_away(context, channel.error(), probe);
   protocol::MetadataRequest request{.allow_auto_topic_creation = false};
   request.topics.emplace();
   const auto reply = co_await (*channel)->call(request, {.min = 4});
-  if (!reply) co_return failure(reply.error());
+  if (!reply) {
+    const auto again = co_await Channel::greet(context, probe.address, /*suspects_login=*/true);
+    co_return again ? failure(reply.error()) : turned_away(context, again.error(), probe);
+  }
 
   probe.result = Probe::Result::answered;
   probe.cluster_id = reply->body.cluster_id.value_or("");

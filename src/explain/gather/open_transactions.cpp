@@ -15,6 +15,8 @@ using Standing = OpenTransaction::Standing;
 using Described = protocol::DescribeTransactionsResponse::Transaction;
 using Opens = std::vector<OpenTransaction>;
 
+constexpr std::string_view kOwners = "Whose the open transactions are";
+
 struct Known {
   std::map<int64_t, Described> by_producer;
   bool is_complete = true;
@@ -74,12 +76,27 @@ io::Task<> ask_coordinator(Survey& survey, BrokerId broker, const std::set<int64
   }
 }
 
+// A coordinator leaves the ids that the user may not describe out of its list, without a word. So this asks
+// about one that nobody has, which takes a right to all.
+io::Task<> check_access(Survey& survey, BrokerId broker, Known& known) {
+  const std::string id = survey.cluster().context().random.uuid().to_string();
+  const auto reply = co_await survey.ask(broker, protocol::DescribeTransactionsRequest{{id}});
+  if (!reply || reply->body.transaction_states.empty()) co_return;
+  const ErrorCode code = reply->body.transaction_states.front().error_code;
+  if (code != ErrorCode::transactional_id_authorization_failed) co_return;
+  known.is_complete = false;
+  survey.miss(std::string(kOwners), client::refusal(code, "describing every transactional id"));
+}
+
 // A partition of the state topic that has no leader is in nobody's list.
 io::Task<Known> ask_coordinators(Survey& survey, const Opens& opens) {
   client::Attempts attempts(survey.cluster().context());
   const auto state =
       co_await client::admin::describe_topic(survey.cluster(), "__transaction_state", attempts);
-  if (!state) co_return Known{.is_complete = false};
+  if (!state) {
+    if (state.error().kind() == client::Kind::refused) survey.miss(std::string(kOwners), state.error());
+    co_return Known{.is_complete = false};
+  }
   Known known;
   std::set<int64_t> producers;
   for (const OpenTransaction& open : opens) producers.insert(open.producer_id);
@@ -91,6 +108,8 @@ io::Task<Known> ask_coordinators(Survey& survey, const Opens& opens) {
   for (const BrokerId broker : coordinators)
     questions.push_back(ask_coordinator(survey, broker, producers, known));
   co_await all_of(std::move(questions));
+  if (known.by_producer.size() < producers.size() && !coordinators.empty())
+    co_await check_access(survey, *coordinators.begin(), known);
   co_return known;
 }
 

@@ -71,5 +71,13 @@ TEST_F(ConnectionFindings, ABrokerThatHidesItsIdIsNotAccused) {
   EXPECT_EQ(report().unseen.size(), 1);
 }
 
+TEST_F(ConnectionFindings, AnAdvertisedAddressThatTurnsTheClientAwayIsTheBrokersFault) {
+  Probe& probe = advertises(2, {"other.example", 9094});
+  probe.result = Reach::distrusted;
+  probe.detail = "its certificate is not for the host";
+  EXPECT_TRUE(says(report(), "tls_failed", "is not for the host"));
+  EXPECT_TRUE(says(report(), "tls_failed", "look at broker 2"));
+}
+
 }  // namespace
 }  // namespace millrace::explain
