@@ -5,9 +5,11 @@ import json
 import tempfile
 from pathlib import Path
 
-from harness import Millrace, wait_until
+from harness import Login, Millrace, wait_until
 from harness.zookeeper import ZooKeeper
 from support import stored_sets
+from support.access_admin import add_user, set_quota
+from support.acls import DENY, PREFIXED, TOPIC, Acl, set_acls
 from support.batches import CODECS, FORMS, Record, batch
 from support.client import BROKER_RESOURCE, Client
 from support.consumer_member import ConsumerMember, partitions_of, settle
@@ -30,7 +32,7 @@ GROUPS = ["billing", "audit é"]
 LONG_AGO = 1_700_000_000_000
 CLASSIC_GROUP = "sorting"
 CONSUMER_GROUP = "shipping"
-FEATURES = ["compaction", "transactions", "group-settings", "consumer-groups"]
+FEATURES = ["compaction", "transactions", "group-settings", "consumer-groups", "access"]
 
 
 def configure(client, resource_type, name, key, value):
@@ -88,8 +90,16 @@ def write_consumer_group(client, topic):
     settle(member)
 
 
+def write_access(client):
+    set_acls(client, [Acl("Read", TOPIC, "payroll"), Acl("Write", TOPIC, "pay", DENY, PREFIXED, host="10.0.0.0/8")])
+    add_user(client, Login("ann", "a fixture's password", "SCRAM-SHA-512"), iterations=8192)
+    set_quota(client, {"user": "ann", "client-id": None}, producer_byte_rate=1024, request_percentage=12.5)
+
+
 def fill(broker, features):
     consumer_groups = [CONSUMER_GROUP] if "consumer-groups" in features else []
+    if "access" in features:
+        broker.settings |= stored_sets.AUTHORIZING
     with broker, Client(broker) as client:
         events = write_events(client)
         write_table(client, "compaction" in features)
@@ -102,13 +112,16 @@ def fill(broker, features):
             write_transactions(broker, client, events)
         if consumer_groups:
             write_consumer_group(client, events)
+        if "access" in features:
+            write_access(client)
     # A second leader epoch.
     broker.settings |= stored_sets.NOTHING_EXPIRES
     with broker, Client(broker) as client:
         client.wait_until_served(events, 2)
         client.append(events, batch(b"after a restart"))
         answers = stored_sets.answers_of(client, GROUPS, [CLASSIC_GROUP], consumer_groups)
-    return {"answers": answers, "files": stored_sets.pack(stored_sets.read_folder(broker.data_dir))}
+        access = {"access": stored_sets.access_of(client)} if "access" in features else {}
+    return {"answers": answers, **access, "files": stored_sets.pack(stored_sets.read_folder(broker.data_dir))}
 
 
 def main():

@@ -48,6 +48,8 @@ def test_a_stored_set_gives_the_answers_that_its_writer_gave(name, tmp_path):
     expected = stored["answers"]
     groups = expected["group_offsets"], expected["classic_groups"], expected["consumer_groups"]
     broker = Millrace(tmp_path / "broker", stored_sets.NOTHING_EXPIRES)
+    if "access" in stored:
+        broker.settings |= stored_sets.AUTHORIZING
     stored_sets.write_folder(broker.data_dir, stored_sets.unpack(stored["files"]))
     assert b" 0 damaged" in run([millrace_binary(), "log", "verify", broker.data_dir])
 
@@ -61,6 +63,8 @@ def test_a_stored_set_gives_the_answers_that_its_writer_gave(name, tmp_path):
         for _ in range(2):
             with broker, Client(broker) as client:
                 assert stored_sets.answers_of(client, *groups) == expected
+                if "access" in stored:
+                    assert stored_sets.access_of(client) == stored["access"]
         with broker, Client(broker) as client:
             events = Topic("events", client.describe_topic("events").topic_id)
             client.wait_until_served(events)

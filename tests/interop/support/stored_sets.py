@@ -6,7 +6,10 @@ from confluent_kafka import Producer
 from kafka.record import MemoryRecords
 
 from harness import ROOT
+from harness.security import AUTHORIZER
 from support import consumer_member
+from support.access_admin import listed_quotas, listed_users
+from support.acls import listed_acls
 from support.batches import CODECS
 from support.client import BROKER_RESOURCE, Topic
 from support.wire import Error
@@ -22,6 +25,8 @@ NOTHING_EXPIRES = {
     "group.consumer.session.timeout.ms": 3_600_000,
     "group.consumer.max.session.timeout.ms": 3_600_000,
 }
+# For a set with ACLs.
+AUTHORIZING = {"authorizer.class.name": AUTHORIZER, "allow.everyone.if.no.acl.found": True}
 
 
 def pack(contents):
@@ -132,6 +137,14 @@ def members_of(client, group):
         f"holds={sorted(f'{topic}-{index}' for topic, index in each['held'])}"
         for each in described["members"].values()
     ]
+
+
+def access_of(client):
+    return {
+        "acls": sorted(" ".join(map(str, acl)) for acl in listed_acls(client)),
+        "users": {name: str(credentials) for name, credentials in listed_users(client).items()},
+        "quotas": listed_quotas(client),
+    }
 
 
 def answers_of(client, groups, classic_groups, consumer_groups):
