@@ -6,6 +6,7 @@
 #include "broker/api/configs_in_force.h"
 #include "broker/api/request.h"
 #include "broker/api/topics_outcome.h"
+#include "broker/request_memory.h"
 #include "config/describe.h"
 #include "controller/controller.h"
 #include "controller/policy.h"
@@ -138,6 +139,15 @@ io::Task<DescribeConfigsResponse> handle_describe_configs(Request& request, Desc
     for (const config::Description& setting : *settings) {
       if (wanted.empty() || wanted.contains(setting.name))
         reply.configs.push_back(to_reply(setting, message));
+    }
+    // Any name is a group's, so only memory bounds their number.
+    if (type != kGroup) continue;
+    request.weight += reply.configs.size() * protocol::Reader::kElementWeight;
+    if (request.weight > request.node().memory->largest_job()) {
+      request.close_because =
+          "the reply to its DescribeConfigs would take more memory than "
+          "queued.max.request.bytes leaves for one request; ask for fewer groups";
+      co_return DescribeConfigsResponse();
     }
   }
   co_return response;

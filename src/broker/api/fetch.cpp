@@ -54,7 +54,9 @@ Reader::Kind kind_of_reader(const Request& request, const FetchRequest& message,
   if (request.from_broker) return Reader::Kind::follower;
   const bool as_replica =
       is_replica_id(message.replica_id) || is_replica_id(message.replica_state.replica_id);
-  return !as_replica || may_act_as_broker(request, may_act) ? Reader::Kind::consumer : Reader::Kind::refused;
+  if (as_replica && !may_act_as_broker(request, may_act)) return Reader::Kind::refused;
+  // A client that claims to follow needs no right to a topic, since item_for() gives it no records.
+  return claims_to_follow(message) ? Reader::Kind::follower : Reader::Kind::consumer;
 }
 
 Result<FetchPlan::Item> item_for(Request& request, const FetchRequest& message, const Reader& reader,
