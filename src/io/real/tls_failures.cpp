@@ -108,7 +108,9 @@ std::string meaning_of_reason(const SSL* ssl, int reason) {
 std::string cause_of_failure(const SSL* ssl) {
   const auto* verdict = static_cast<const Verdict*>(SSL_get_app_data(ssl));
   if (!verdict->fault.empty()) return verdict->fault;
-  // The first error is the cause, and later ones only pass it up.
+  // The first of TLS's own errors is the cause. Earlier ones are a cipher's, and later ones pass it up.
+  while (ERR_peek_error() != ERR_peek_last_error() && ERR_GET_LIB(ERR_peek_error()) != ERR_LIB_SSL)
+    ERR_get_error();
   const unsigned long error = ERR_peek_error();
   const int reason = ERR_GET_LIB(error) == ERR_LIB_SSL ? ERR_GET_REASON(error) : 0;
   if (const int alert = reason - SSL_AD_REASON_OFFSET; alert >= 0 && alert <= UINT8_MAX) {

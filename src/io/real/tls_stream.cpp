@@ -18,9 +18,6 @@ constexpr size_t kBatch = 8 * kRecord;
 constexpr size_t kOverheadPerByte = 128;
 constexpr size_t kMostOverhead = 1024 * 1024;
 
-// RFC 8446, 5.5: AES-GCM is safe for 2^24.5 records on one key, and OpenSSL does not count them.
-constexpr uint64_t kRecordsPerKey = 1 << 24;
-
 // Its contents last for one call on a stream.
 struct Scratch {
   std::array<uint8_t, kLargestReceive> received;
@@ -267,7 +264,7 @@ Result<size_t> TlsStream::send_file(const FileRange& range) {
 
 Result<> TlsStream::encrypt(ByteView plain, Bytes& into) {
   records_on_key_ += (plain.size() + kRecord - 1) / kRecord;
-  if (records_on_key_ >= kRecordsPerKey && SSL_version(ssl()) == TLS1_3_VERSION &&
+  if (records_on_key_ >= records_per_key_ && SSL_version(ssl()) == TLS1_3_VERSION &&
       SSL_key_update(ssl(), SSL_KEY_UPDATE_NOT_REQUESTED) == 1) {
     records_on_key_ = 0;
   }

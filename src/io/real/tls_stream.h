@@ -24,6 +24,7 @@ class TlsStream final : public Stream {
   // False if the handshake must wait for the stream.
   Result<bool> shake_hands();
   bool heard_from_peer() const;
+  void set_records_per_key(uint64_t count) { records_per_key_ = count; }
 
   void watch(Callback on_ready) override;
   void unwatch() override { inner_->unwatch(); }
@@ -64,6 +65,8 @@ class TlsStream final : public Stream {
   // A write that leaves ciphertext unsent does not report its last byte. The caller so keeps waiting for the
   // stream, and neither closes it nor thinks it idle.
   bool byte_unreported_ = false;
+  // RFC 8446, 5.5: AES-GCM is safe for 2^24.5 records on one key, and OpenSSL does not count them.
+  uint64_t records_per_key_ = 1 << 24;
   uint64_t records_on_key_ = 0;
 };
 
