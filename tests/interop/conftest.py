@@ -10,14 +10,8 @@ from harness import BROKERS
 pytest.register_assert_rewrite("support", "authorization")
 
 from authorization import users  # noqa: E402 (must follow the registration)
+from support.brokers import make_broker  # noqa: E402
 from support.client import Client  # noqa: E402
-
-# Only timers differ from the defaults, so that tests of retention, compaction and session expiry end quickly.
-SETTINGS = {"log.retention.check.interval.ms": 200, "log.cleaner.backoff.ms": 200, "group.min.session.timeout.ms": 100}
-OWN_SETTINGS = {
-    "kafka": {"log.initial.task.delay.ms": 0},
-    "millrace": {"num.loops": 3},  # So that work crosses between loops on any machine.
-}
 
 _numbers = itertools.count()
 
@@ -30,11 +24,6 @@ def pytest_addoption(parser):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("millrace_only") and item.config.getoption("--broker") != "millrace":
         pytest.skip("Apache Kafka does not promise this")
-
-
-def make_broker(config, folder, settings, security=None):
-    kind = config.getoption("--broker")
-    return BROKERS[kind](folder, SETTINGS | OWN_SETTINGS[kind] | settings, security=security)
 
 
 @pytest.fixture(scope="session")

@@ -82,6 +82,9 @@ def test_acl_applies_only_to_its_principal_and_host(admin, ann, user, connect, g
     assert readers(WIDER["every user"], EXACT.denied) == ["bob", "anonymous"]
     assert readers(EXACT._replace(host="127.0.0.2"), EXACT._replace(host="localhost")) == []
     assert readers(EXACT, EXACT.denied._replace(host="127.0.0.2")) == ["ann"]
+    assert readers(EXACT._replace(host="127.0.0.0/8")) == ["ann"]
+    assert readers(EXACT._replace(host="127.0.0.2/31")) == []
+    assert readers(EXACT, EXACT.denied._replace(host="127.0.0.0/31")) == []
 
 
 def test_allow_implies_describing_but_deny_does_not(admin, ann, name):
@@ -225,3 +228,24 @@ def test_request_for_all_users_is_refused_too(admin, ann):
     set_acls(admin, [])
     answer = ann.call("DescribeUserScramCredentials", users=None)
     assert (answer.error_code, answer.results) == (Error.CLUSTER_AUTHORIZATION_FAILED, [])
+
+
+@pytest.mark.millrace_only
+def test_denial_is_logged_with_who_what_and_the_rule(start_broker, connect):
+    broker = start_broker({}, SECURITY)
+    ann = connect(broker, listener=LISTENER, login=ANN)
+    with User.admin(broker) as admin:
+        admin.create_topic("unlisted")
+        set_acls(admin, [EXACT, WIDER["prefix"].denied])
+    assert ann.topic_names() == set()
+    assert not may_read(ann, "payroll")
+    assert ann.describe_group("forged\nline").error_code == Error.GROUP_AUTHORIZATION_FAILED
+
+    wait_until(lambda: "DescribeGroups" in broker.log_text(), "the second denial")
+    denials = [line.partition(" denied ")[2] for line in broker.log_text().splitlines() if " denied " in line]
+    who = f"to User:ann from 127.0.0.1:{ann.socket.getsockname()[1]}"
+    rule = "Deny User:ann from any host to Read Topic prefixed 'pay'"
+    assert denials == [
+        f'Read on Topic "payroll" {who}, for Fetch: by the ACL {rule}',
+        f'Describe on Group "forged\\nline" {who}, for DescribeGroups: no ACL allows it',
+    ]

@@ -1,7 +1,29 @@
-"""Where Millrace means to answer otherwise than Kafka. None of these lets a user do or learn more."""
+"""Where Millrace means to answer otherwise than Kafka. None of these allows what Kafka refuses."""
+
+
+def _replica_id(need):
+    """A replica id takes ClusterAction too, so those who lack it move from the allowed to the refused."""
+    lacking = "without ClusterAction cluster | denied ClusterAction cluster"
+    return {f"{lacking} | allowed": "allowed", f"denied {need}\n": f"denied {need} | {lacking}\n"}
+
+
+# Metadata waits for the topic that it creates.
+_CREATED = {
+    "v0: brokers [TOPIC_AUTHORIZATION_FAILED their_new_topic, UNKNOWN_TOPIC_OR_PARTITION new_topic]": (
+        "v0: brokers [TOPIC_AUTHORIZATION_FAILED their_new_topic, ok new_topic [ok leader_id=1]]"
+    ),
+    "UNKNOWN_TOPIC_OR_PARTITION new_topic] ok": "ok new_topic id:fresh [ok leader_id=1]] ok",
+}
 
 # By the title of the row: what Kafka's answers say, and what Millrace's say in its place.
-DIFFERENCES = {}
+DIFFERENCES = {
+    "Fetch as a debugger": _replica_id("Read topic"),
+    "ListOffsets as a debugger": _replica_id("Describe topic"),
+    "ListOffsets as a follower": _replica_id("Describe topic"),
+    "Metadata that creates": _CREATED,
+    "Metadata that creates by right of the cluster": _CREATED,
+    "ElectLeaders of all topics": {"ok [topic]": "ok"},  # A topic that needs no election is left out.
+}
 
 
 def as_millrace_answers(title, kafkas):
