@@ -60,6 +60,15 @@ Result<Door> Door::open(const config::BrokerConfig& config, const config::Listen
     door.tls_ = std::move(tls);
   }
   if (door.for_brokers_ && door.sasl() && config.inter_broker_login) door.learn_own_login(random);
+  if (door.for_brokers_ && door.knows_by_certificate()) {
+    if (const Result<std::string> own = door.own_principal(); !own) {
+      return fail(
+          Errc::invalid_config,
+          "brokers know each other by their certificates on the listener {}, and this broker's names no "
+          "user: {}",
+          listener.name, own.error().message);
+    }
+  }
   return door;
 }
 
@@ -79,18 +88,30 @@ Result<std::string> Door::principal_of(std::string_view certificate_subject) con
   return "User:" + user;
 }
 
+bool Door::knows_by_certificate() const {
+  return tls_ && !sasl() && listener_.security.tls->client_auth != io::ClientAuth::none;
+}
+
+// An empty name would be shared with every client whose certificate has only alternative names.
+Result<std::string> Door::own_principal() const {
+  MILLRACE_TRY_VALUE(principal, principal_of(tls_->own_subject().value_or("")));
+  if (principal != "User:") return principal;
+  return fail(
+      Errc::invalid_config,
+      "its subject is empty, or ssl.principal.mapping.rules makes it so; give it one such as CN=broker");
+}
+
 bool Door::is_own_user(const std::string& user) const {
   return for_brokers_ && config_.inter_broker_login && user == config_.inter_broker_login->user;
 }
 
 bool Door::takes_for_broker(const std::string& principal) const {
   if (!for_brokers_) return false;
-  if (!listener_.security.authenticates()) return true;
+  if (!sasl() && !knows_by_certificate()) return true;
   // Without an authorizer, anybody could set a super user's password.
   if (config_.authorizer && std::ranges::count(config_.super_users, principal) > 0) return true;
   if (sasl()) return config_.inter_broker_login && principal == "User:" + config_.inter_broker_login->user;
-  const std::optional<std::string> own = tls_->own_subject();
-  return own && principal_of(*own) == principal;
+  return own_principal() == principal;
 }
 
 Result<Bytes> Door::consult(security::SaslServer& server, ByteView from_client,

@@ -42,6 +42,8 @@ class Door {
 
   Door(const config::BrokerConfig& config, const config::Listener& listener);
   void learn_own_login(io::Random& random);
+  bool knows_by_certificate() const;
+  Result<std::string> own_principal() const;
 
   const config::BrokerConfig& config_;
   const config::Listener& listener_;

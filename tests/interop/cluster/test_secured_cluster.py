@@ -6,8 +6,9 @@ import struct
 
 import confluent_kafka
 import pytest
+from cryptography import x509
 
-from harness import ADMIN, Login, Security, wait_until
+from harness import ADMIN, BrokerError, Login, Security, wait_until
 from harness.certificates import Authority
 from support.client import Client, fetch_request, fetched, new_topic
 from support.cluster_client import ClusterClient
@@ -85,8 +86,8 @@ def check_that_only_brokers_pass_for_brokers(cluster, topic, as_user, as_broker)
     for key in (CHALLENGE_CONTROLLER, FORWARD_REQUEST, COPY_BATCHES):
         assert not is_answered(leader, as_user, key)
     assert log_lines(leader, "it sent ChallengeController, and User:ann is not a broker")
-    assert log_lines(leader, "ForwardRequest")
-    assert log_lines(leader, "CopyBatches")
+    assert log_lines(leader, "(ForwardRequest), which is not served")
+    assert log_lines(leader, "(CopyBatches), which is not served")
 
 
 def test_brokers_log_in_with_scram_over_tls(new_cluster, tmp_path):
@@ -137,3 +138,16 @@ def test_brokers_know_each_other_by_their_certificates(new_cluster, tmp_path):
     cluster.start()
     as_user, as_broker = (Way("INNER", authority.pem(), authority.issue(f"CN={cn}").pem()) for cn in ("ann", "broker"))
     check_that_only_brokers_pass_for_brokers(cluster, check_replication(cluster, as_user), as_user, as_broker)
+
+
+def test_a_broker_needs_a_named_certificate_even_where_clients_need_none(new_cluster, tmp_path):
+    authority = Authority(tmp_path)
+    settings = server_settings(authority, authority.issue(x509.Name([]))) | {"ssl.client.auth": "requested"}
+    cluster = new_cluster(settings, Security({"INNER": "SSL"}, inter_broker="INNER"))
+    with pytest.raises(BrokerError, match="its subject is empty"):
+        cluster.start(1)
+    broker, own = cluster.brokers[1], authority.issue("CN=broker")
+    broker.settings |= server_settings(authority, own)
+    cluster.start(1)
+    for key, is_broker in [(own.pem(), True), (authority.issue("CN=ann").pem(), False), (None, False)]:
+        assert is_answered(broker, Way("INNER", authority.pem(), key), CHALLENGE_CONTROLLER) == is_broker
