@@ -10,6 +10,9 @@ namespace {
 // Compressing a byte costs about as much as expanding this many.
 constexpr size_t kWorkPerConvertedByte = 32;
 
+// Requests that wait in the slow lane hold memory, and must not keep it from all others.
+constexpr size_t kLongSlowQueue = 8;
+
 bool was_converted(const SharedBytes& batch, const Result<SharedBytes>& checked) {
   return checked && checked->data() != batch.data();
 }
@@ -56,6 +59,11 @@ io::Task<Result<SharedBytes>> BatchChecker::check_on_pool(const void* sender, Sh
     if (!checked->batch && checked->batch.error().code == Errc::batch_too_large &&
         checked->expanded >= kQuickExpansion)
       checked.reset();
+  }
+  if (!checked && slow_.waiting() >= kLongSlowQueue && node_.memory->is_tight()) {
+    co_return fail(Errc::timed_out,
+                   "too many batches that expand past {} bytes are waiting to be checked; try again",
+                   kQuickExpansion);
   }
   if (!checked) checked = co_await slow_.check(sender, batch, rules, memory);
   bill.expanded += checked->expanded;

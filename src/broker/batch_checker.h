@@ -49,6 +49,8 @@ class BatchChecker {
     io::Task<Checked> check(const void* sender, SharedBytes batch, records::ValidationRules rules,
                             size_t memory);
 
+    size_t waiting() const { return queue_.size(); }
+
    private:
     struct Job {
       SharedBytes batch;

@@ -44,14 +44,13 @@ void Tenant::count(size_t held) {
 }
 
 void Tenant::report(size_t held, Phase phase) {
-  const bool grew = held > held_;
   count(held);
   counted_buffer_ = buffer_size();
   phase_ = phase;
   if (phase != Phase::receiving) set_wait(std::nullopt);
   if (number_ == 0 && needs_watching()) be_watched();
   if (warden_->receive_buffer_.pinned() > 0) warden_->start_rounds();
-  if (grew && number_ != 0 && held > RequestMemory::kFreeBuffer && !exempt_) warden_->shed();
+  if (number_ != 0 && held > RequestMemory::kFreeBuffer && !exempt_) warden_->shed();
 }
 
 bool Tenant::needs_watching() const {

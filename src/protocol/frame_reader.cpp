@@ -110,7 +110,7 @@ bool FrameReader::grow(size_t wanted, Room* room) {
   while (least / 2 > std::max(filled_ + filled_ / 8, kSmallestBuffer)) least -= least / 2;
   const size_t most = wanted <= limits_.trusted_size ? wanted : std::min(wanted, 2 * least);
   const size_t capacity = room != nullptr ? room->grant(wanted, least, most) : most;
-  if (capacity > 0) move_to_own_buffer(capacity);
+  capacity > 0 ? move_to_own_buffer(capacity) : detach();
   return capacity > 0;
 }
 

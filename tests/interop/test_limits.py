@@ -7,6 +7,7 @@ import ssl
 import struct
 from pathlib import Path
 
+import confluent_kafka
 import pytest
 import zstandard
 
@@ -251,3 +252,25 @@ def test_producers_past_the_limit_are_refused_and_retries_are_still_known(start_
     assert "max.producer.ids.per.partition is 2" in refused.error_message
     assert client.append(topic, first) == 0
     assert client.append(topic, third, 1) == 0
+
+
+def test_librdkafka_reports_the_refusals(start_broker, connect):
+    broker = start_broker({"max.groups": 1, "max.producer.ids.per.partition": 1})
+    client = connect(broker)
+    topic = client.create_topic("full")
+    client.append(topic, batch(b"v", producer=client.new_producer(), sequence=0))
+    client.wait_for_coordinator("only")
+    assert client.commit("only", topic, 1) == Error.NONE
+    common = {"bootstrap.servers": broker.bootstrap}
+
+    errors = []
+    producer = confluent_kafka.Producer(common | {"enable.idempotence": True})
+    producer.produce(topic.name, b"v", on_delivery=lambda error, _: errors.append(error))
+    producer.flush(60)
+    for protocol in ("classic", "consumer"):
+        with contextlib.closing(
+            confluent_kafka.Consumer(common | {"group.id": "g", "group.protocol": protocol})
+        ) as new:
+            new.subscribe([topic.name])
+            errors.append(new.poll(60).error())
+    assert ["Policy violation" in error.str() for error in errors] == [True] * 3, errors

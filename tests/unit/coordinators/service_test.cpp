@@ -32,7 +32,7 @@ struct Service : testing::Test, replication::PartitionHost {
         std::make_unique<storage::Log>(storage, std::move(stored.value()), log_config), *this);
     epoch = epoch + 1;
     partition->apply({{self()}, {self()}, self(), epoch}, topic_config, log_config);
-    service.emplace(world.runtime(), config);
+    service.emplace(world.runtime(), config, std::make_shared<Capacity>());
     service->on_leading(partition);
     service->on_image(rig.image);
   }

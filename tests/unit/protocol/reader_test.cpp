@@ -56,6 +56,16 @@ TEST(Reader, RefusesHugeCountsAndLengths) {
   EXPECT_TRUE(refused<ApiVersionsRequest>({1, 1, 1, 9, 0xff, 0xff, 0xff, 0xff, 0x0f}, 3, "ends too early"));
 }
 
+TEST(Reader, RefusesARequestThatWeighsTooMuchInElementsOrInText) {
+  const Bytes bytes = to_bytes(DescribeGroupsRequest{.groups = {"one", "three"}}, 0);
+  const size_t whole = 2 * Reader::kElementWeight + 8 * Reader::kCopiedByteWeight;
+  size_t weight = whole;
+  EXPECT_TRUE(decode_and_weigh<DescribeGroupsRequest>(bytes, 0, weight));
+  EXPECT_EQ(weight, whole);
+  for (size_t limit : {whole - 1, Reader::kElementWeight})
+    EXPECT_FALSE(decode_and_weigh<DescribeGroupsRequest>(bytes, 0, limit));
+}
+
 TEST(Reader, WeighsACountByTheSizeOfItsElements) {
   // Two entries of six bytes each cannot fit in eleven.
   Bytes bytes{0, 0, 0, 0, 0, 2};

@@ -141,6 +141,26 @@ TEST_F(Producers, StateOutlivesRetentionAndRestartsUntilItExpires) {
   EXPECT_TRUE(append({.producer = 1, .sequence = 50}));
 }
 
+TEST_F(Producers, PastTheLimitALeaderRefusesNewOnesAndForgetsNone) {
+  config.max_producers = 2;
+  config.producer_expiry_ms = 100'000;
+  ASSERT_TRUE(open());
+  ASSERT_TRUE(append({.producer = 1}));
+  ASSERT_TRUE(append({.producer = 2}));
+  EXPECT_EQ(error_of(append({.producer = 3})), Errc::policy_violation);
+  EXPECT_TRUE(append({}));
+  EXPECT_TRUE(append({.producer = 2, .producer_epoch = 1}));
+
+  ASSERT_TRUE(log->append_replicated(as_sent({make_batch({.producer = 4})}, log->end_offset(), epoch)));
+  kill();
+  ASSERT_TRUE(open());
+  EXPECT_TRUE(append({.producer = 1})->duplicate);
+  EXPECT_TRUE(append({.producer = 4})->duplicate);
+  world.run_for(std::chrono::seconds(200));
+  maintain();
+  EXPECT_TRUE(append({.producer = 3}));
+}
+
 using Epochs = LogTest;
 
 TEST_F(Epochs, EachEndsWhereTheNextStartsAndAnEmptyOneSurvives) {
