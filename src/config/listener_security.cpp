@@ -227,10 +227,10 @@ class Securer {
     if (!login) return refuse_jaas(*jaas.source, login.error());
     const auto& users = listener.security.sasl->plain_users;
     const auto own = users.find(login->user);
-    if (mechanism == Mechanism::plain && (own == users.end() || own->second != login->password)) {
+    if (mechanism == Mechanism::plain && own != users.end() && own->second != login->password) {
       warn(*jaas.source,
-           "has no user_NAME that matches its username and password, so brokers that share it cannot log in "
-           "to each other");
+           "lists its own username with another password, so brokers that share it cannot log in to each "
+           "other");
     }
     config_.inter_broker_login = *login;
     return {};

@@ -53,6 +53,7 @@ A setting that promises security or durability is refused unless it is served.
 | Setting | Why |
 |---|---|
 | `GSSAPI` or `OAUTHBEARER` among a SASL listener's mechanisms | Millrace serves PLAIN and SCRAM |
+| In a cluster, `authorizer.class.name` with an inter-broker listener that asks for no login, unless `super.users` has `User:ANONYMOUS` | Anyone who reaches that listener could act as any user |
 | `process.roles` other than `broker,controller`; another node in `controller.quorum.voters`; several in `controller.quorum.bootstrap.servers` | Millrace cannot join a KRaft cluster |
 )";
 

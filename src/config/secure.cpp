@@ -36,6 +36,21 @@ Result<> settle_initial_users(const Entries& entries, BrokerConfig& config) {
   return {};
 }
 
+// Whoever passes for a broker may forward a request in any user's name.
+Result<> check_brokers_prove_themselves(const Entries& entries, const BrokerConfig& config) {
+  if (!config.zookeeper_connect || !config.authorizer) return {};
+  const auto listener =
+      std::ranges::find(config.listeners, config.inter_broker_listener_name, &Listener::name);
+  if (listener->security.authenticates()) return {};
+  if (std::ranges::find(config.super_users, "User:ANONYMOUS") != config.super_users.end()) return {};
+  return refuse(
+      *find_entry(entries, "authorizer.class.name"),
+      "authorizer.class.name is set, but brokers reach each other on listener {}, which asks for no "
+      "login, so anyone there could act as any user; set inter.broker.listener.name to one with SASL "
+      "or ssl.client.auth=required or, if only brokers can reach it, add User:ANONYMOUS to super.users",
+      listener->name);
+}
+
 bool is_loopback(std::string_view host) {
   const bool is_number = host.find_first_not_of("0123456789.") == std::string_view::npos;
   return lowercase(host) == "localhost" || host == "::1" || (is_number && host.starts_with("127."));
@@ -109,6 +124,7 @@ Result<> settle_security(const Entries& entries, const Entries& scoped, BrokerCo
   MILLRACE_TRY(secure_listeners(entries, scoped, config, warnings));
   MILLRACE_TRY(settle_initial_users(entries, config));
   MILLRACE_TRY(settle_super_users(entries, config, warnings));
+  MILLRACE_TRY(check_brokers_prove_themselves(entries, config));
   MILLRACE_TRY(check_zookeeper_login(entries, config));
   warn_of_open_listeners(config, warnings);
   warn_of_gaps(entries, config, warnings);

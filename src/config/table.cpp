@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <boost/locale/utf.hpp>
+
 #include "config/broker_config.h"
 #include "config/rows.h"
 #include "config/text.h"
@@ -501,6 +503,14 @@ Setting group_row(const char* name, const char* help) {
           .spellings = {fallback}};
 }
 
+bool is_utf8(std::string_view text) {
+  namespace utf = boost::locale::utf;
+  for (auto next = text.begin(); next != text.end();) {
+    if (!utf::is_valid_codepoint(utf::utf_traits<char>::decode(next, text.end()))) return false;
+  }
+  return true;
+}
+
 std::vector<Setting> merged(std::initializer_list<std::vector<Setting>> parts) {
   std::vector<Setting> table;
   for (const auto& part : parts) table.insert(table.end(), part.begin(), part.end());
@@ -546,6 +556,10 @@ std::vector<std::string_view> names_of(const std::vector<Setting>& table) {
 Result<Value> check_value(const Setting& setting, std::string_view text) {
   if (text.size() > kLongestValue && !setting.is_secret()) {
     return fail(Errc::invalid_config, "{} must be at most {} bytes long", setting.name, kLongestValue);
+  }
+  // Java reads its files as Latin-1. Such a password would match no client's, and nobody could see why.
+  if (setting.is_secret() && !is_utf8(text)) {
+    return fail(Errc::invalid_config, "{} is not UTF-8; save the file as UTF-8", setting.name);
   }
   auto value = parse_value(setting.domain, text);
   if (!value && setting.is_secret()) {

@@ -95,7 +95,9 @@ class RealStoreRig final : public metadata::StoreRig, io::ZooKeeperConnector {
   void run_until(const std::function<bool()>& condition) override { machine->loop.run_until(condition); }
   void obscure_next_write() override { lose_reply_ = true; }
 
-  metadata::ZooKeeperSettings settings{machine->hosts + machine->unused_path() + "/chroot", 6s, 60s};
+  // Private, so that each reconnection and new session has to log in again.
+  metadata::ZooKeeperSettings settings{machine->hosts + machine->unused_path() + "/chroot", 6s, 60s,
+                                       "brokers:secret", true};
 
  private:
   std::unique_ptr<ZooKeeper> open(io::ZooKeeperOptions options, io::Callback on_event) override {

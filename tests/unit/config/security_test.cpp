@@ -115,6 +115,7 @@ TEST(Security, WhatCannotWorkIsRefusedWithItsLine) {
            {"super.users=admin", "User:name"},
            {"sasl.initial.users=ann:hunter2", "SCRAM-SHA-256=["},
            {"zookeeper.digest=hunter2", "user:password"},
+           {plain + "PlainLoginModule required user_a='hunter2\xE9';", "is not UTF-8"},
            {"inter.broker.listener.name=SSL\nsecurity.inter.broker.protocol=SASL_SSL", "remove one"}}) {
     const std::string message = refusal(secured(line));
     EXPECT_TRUE(has(message, line.contains('\n') ? "server.properties:22: " : "server.properties:21: "));
@@ -136,16 +137,27 @@ TEST(Security, WhatIsLeftOpenOrDoesNothingIsWarnedOf) {
             "sasl.initial.users"},
            {"super.users=User:a,User:b", "semicolons"},
            {"super.users=", "first ACL"},
-           {"zookeeper.set.acl=false", "anyone who reaches ZooKeeper"},
-           {"listeners=SASL_SSL://:1,SSL://:2,INSIDE://:3,PLAINTEXT://"
-            "[::1]:4\nsecurity.inter.broker.protocol=",
-            "brokers reach each other on listener PLAINTEXT"}}) {
+           {"zookeeper.set.acl=false", "anyone who reaches ZooKeeper"}}) {
     EXPECT_TRUE(has(only_warning(secured(lines)), warning)) << lines;
   }
   const Warnings of_file =
       accepted({.environment = {"KAFKA_OPTS=-Djava.security.auth.login.config=/j"}}).warnings;
   EXPECT_TRUE(has(of_file.back(), "KAFKA_OPTS names a JAAS file"));
   EXPECT_TRUE(has(only_warning(file("listeners=PLAINTEXT://127.0.0.1.example:1")), "beyond this machine"));
+}
+
+TEST(Security, AClusterWithAnAuthorizerNeedsBrokersToLogIn) {
+  const std::string open =
+      "listeners=SASL_SSL://:1,SSL://:2,INSIDE://:3,PLAINTEXT://[::1]:4\nsecurity.inter.broker.protocol=\n";
+  const std::string message = refusal(secured(open));
+  EXPECT_TRUE(has(message, "set inter.broker.listener.name"));
+  EXPECT_TRUE(has(message, "add User:ANONYMOUS to super.users"));
+  for (const char* consent :
+       {"super.users=User:ann;User:ANONYMOUS", "authorizer.class.name=\nsuper.users="}) {
+    EXPECT_TRUE(has(only_warning(secured(open + consent)), "brokers reach each other on listener PLAINTEXT"));
+  }
+  EXPECT_TRUE(load(secured(open + "inter.broker.listener.name=SSL")));
+  EXPECT_TRUE(load(secured(open + "zookeeper.connect=")));
 }
 
 TEST(Security, NoSecretIsDescribedOrStored) {
