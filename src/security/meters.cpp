@@ -26,8 +26,7 @@ bool Meter::is_rested(io::Instant now, io::Duration credit) const {
   return paid_at_.load(std::memory_order_relaxed) <= ticks(now - credit);
 }
 
-std::shared_ptr<Meter> Meters::find(QuotaKind kind, QuotaEntity sharers, io::Instant now,
-                                    io::Duration credit) {
+std::shared_ptr<Meter> Meters::find(Key key, io::Instant now, io::Duration credit) {
   const std::scoped_lock lock(mutex_);
   if (now >= next_sweep_) {
     std::erase_if(meters_, [&](const auto& entry) {
@@ -35,8 +34,7 @@ std::shared_ptr<Meter> Meters::find(QuotaKind kind, QuotaEntity sharers, io::Ins
     });
     next_sweep_ = now + credit;
   }
-  std::pair key(kind, std::move(sharers));
-  if (meters_.size() >= kMostMeters && !meters_.contains(key)) key.second = {};
+  if (meters_.size() >= kMostMeters && !meters_.contains(key)) key.sharers = {};
   std::shared_ptr<Meter>& meter = meters_[std::move(key)];
   if (!meter) meter = std::make_shared<Meter>();
   return meter;

@@ -26,16 +26,25 @@ class Meter {
 // A broker's meters. They outlast connections, so that connecting again forgives nothing. Any thread.
 class Meters {
  public:
-  // Past this many, newcomers share one meter of each kind.
+  // Past this many, newcomers share one meter for each kind and rate.
   static constexpr size_t kMostMeters = 100'000;
 
+  // A new rate gets a new meter, so that raising a quota frees those who waited under the old one.
+  struct Key {
+    QuotaKind kind{};
+    QuotaEntity sharers;
+    double rate = 0;
+
+    auto operator<=>(const Key&) const = default;
+  };
+
   // Takes a lock, so keep the answer.
-  std::shared_ptr<Meter> find(QuotaKind kind, QuotaEntity sharers, io::Instant now, io::Duration credit);
+  std::shared_ptr<Meter> find(Key key, io::Instant now, io::Duration credit);
   size_t size() const;
 
  private:
   mutable std::mutex mutex_;
-  std::map<std::pair<QuotaKind, QuotaEntity>, std::shared_ptr<Meter>> meters_;
+  std::map<Key, std::shared_ptr<Meter>> meters_;
   io::Instant next_sweep_;
 };
 

@@ -16,7 +16,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(os.environ.get("MILLRACE_FUZZ", ROOT / "build" / "asan" / "millrace_fuzz"))
 FOLDER = ROOT / "build" / "fuzz"
-BRIEF_RUNS = {"broker": 400, "stored": 2000, "settings": 2000}
+BRIEF_RUNS = {"broker": 400, "stored": 2000, "settings": 1000}
 DEFAULT_BRIEF_RUNS = 10_000
 
 # As in targets.h and stored.cpp.

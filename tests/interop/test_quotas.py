@@ -167,6 +167,24 @@ def test_a_consumer_past_its_quota_waits(set_quota, log_in, client, topic):
     assert produce(log_in(user), topic) == 0
 
 
+def test_connecting_again_earns_a_consumer_nothing(set_quota, log_in, client, topic):
+    user = next(_users)
+    client.append(topic, batch_of_size(SIZE))
+    set_quota(FETCH, rate_for(3000), user=user)
+    log_in(user).call("Fetch", **fetch_request(topic, {0: 0}))
+    again = log_in(user).call("Fetch", **fetch_request(topic, {0: 0}))
+    assert (again.error_code, again.responses) == (Error.NONE, [])
+    assert again.throttle_time_ms > 0
+
+
+def test_raising_a_quota_ends_the_wait(set_quota, log_in, topic):
+    user = next(_users)
+    set_quota(PRODUCE, rate_for(3000), user=user)
+    assert produce(log_in(user), topic) > 2000
+    set_quota(PRODUCE, SIZE, user=user)
+    assert produce(log_in(user), topic) == 0
+
+
 @pytest.mark.millrace_only
 def test_a_fetch_takes_no_more_than_the_credit(set_quota, log_in, client, topic):
     user = next(_users)

@@ -56,7 +56,8 @@ Allowance::Share share_of(const Request& request, QuotaKind kind) {
         sharers = {sharers.user_naming, sharers.user, Naming::named, std::string(client)};
       Node& node = request.node();
       return {kind == QuotaKind::request_time ? *limit / 100 : *limit,
-              node.meters->find(kind, std::move(sharers), node.runtime.clock.now(), credit_of(node.config))};
+              node.meters->find({kind, std::move(sharers), *limit}, node.runtime.clock.now(),
+                                credit_of(node.config))};
     }
   }
   return {};
@@ -75,15 +76,19 @@ const Allowance::Share& current_share(Request& request, QuotaKind kind) {
   return allowance->shares[std::to_underlying(kind)];
 }
 
-void charge(Request& request, QuotaKind kind, double amount, io::Duration longest = io::Duration::max()) {
+// Returns the wait for this kind alone.
+io::Millis charge(Request& request, QuotaKind kind, double amount,
+                  io::Duration longest = io::Duration::max()) {
   constexpr double kDearest = 1e9;  // Seconds that still fit a Duration.
   const Allowance::Share& share = current_share(request, kind);
-  if (!share.meter) return;
+  if (!share.meter) return {};
   const auto cost =
       std::chrono::duration_cast<io::Duration>(Seconds(std::min(amount / share.per_second, kDearest)));
   const io::Duration wait =
       share.meter->charge(request.node().runtime.clock.now(), cost, credit_of(request.config()));
-  request.throttle = std::max(request.throttle, std::chrono::floor<io::Millis>(std::min(wait, longest)));
+  const auto owed = std::chrono::floor<io::Millis>(std::min(wait, longest));
+  request.throttle = std::max(request.throttle, owed);
+  return owed;
 }
 
 }  // namespace
@@ -106,9 +111,10 @@ void charge_time(Request& request, io::Duration spent) {
 }
 
 int32_t most_to_fetch(Request& request) {
+  if (charge(request, QuotaKind::fetch_bytes, 0) > io::Millis()) return 0;
   const Allowance::Share& share = current_share(request, QuotaKind::fetch_bytes);
   const double most = share.per_second * Seconds(credit_of(request.config())).count();
-  return share.meter && most < INT32_MAX ? static_cast<int32_t>(most) : INT32_MAX;
+  return share.meter && most < INT32_MAX ? std::max(static_cast<int32_t>(most), 1) : INT32_MAX;
 }
 
 }  // namespace millrace::broker

@@ -19,7 +19,8 @@ void charge_produced(Request& request, size_t bytes);
 void charge_fetched(Request& request, size_t bytes);
 void charge_time(Request& request, io::Duration spent);
 
-// The most that one fetch may return without a wait longer than the quota's window.
+// The most that one fetch may return: the quota's credit, or 0 while the client owes a wait, which is then in
+// `request.throttle`. Otherwise each new connection would earn it another fetch.
 int32_t most_to_fetch(Request& request);
 
 }  // namespace millrace::broker

@@ -35,21 +35,21 @@ TEST(Meter, OwesAtMostADay) {
 
 TEST(Meters, RememberADebtThatNobodyHoldsUntilItIsRested) {
   Meters meters;
-  meters.find(QuotaKind::fetch_bytes, client_named(1), kStart, kCredit)->charge(kStart, 70s, kCredit);
+  meters.find({QuotaKind::fetch_bytes, client_named(1)}, kStart, kCredit)->charge(kStart, 70s, kCredit);
   const auto wait_at = [&](QuotaKind kind, io::Instant now) {
-    return meters.find(kind, client_named(1), now, kCredit)->charge(now, 0s, kCredit);
+    return meters.find({kind, client_named(1)}, now, kCredit)->charge(now, 0s, kCredit);
   };
   EXPECT_EQ(wait_at(QuotaKind::fetch_bytes, kStart + 20s), 40s);
   EXPECT_EQ(wait_at(QuotaKind::produce_bytes, kStart + 20s), 0s);
-  const auto held = meters.find(QuotaKind::fetch_bytes, client_named(2), kStart + 100s, kCredit);
+  const auto held = meters.find({QuotaKind::fetch_bytes, client_named(2)}, kStart + 100s, kCredit);
   EXPECT_EQ(meters.size(), 1U);
-  EXPECT_EQ(meters.find(QuotaKind::fetch_bytes, client_named(2), kStart + 200s, kCredit), held);
+  EXPECT_EQ(meters.find({QuotaKind::fetch_bytes, client_named(2)}, kStart + 200s, kCredit), held);
 }
 
 TEST(Meters, MakeNewcomersShareOnePastTheLimit) {
   Meters meters;
   const auto find = [&](size_t number) {
-    return meters.find(QuotaKind::fetch_bytes, client_named(number), kStart, kCredit);
+    return meters.find({QuotaKind::fetch_bytes, client_named(number)}, kStart, kCredit);
   };
   for (size_t number = 0; number < Meters::kMostMeters; ++number) find(number);
   EXPECT_EQ(find(Meters::kMostMeters), find(Meters::kMostMeters + 1));
