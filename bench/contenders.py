@@ -14,7 +14,7 @@ from typing import ClassVar, NamedTuple
 
 from bench import admin
 from bench.workloads import Load
-from harness import ROOT, Broker, Kafka, Millrace, Settings
+from harness import ROOT, Broker, Kafka, Millrace, Security, Settings
 
 PROGRAMS = ROOT / "build" / "release"
 
@@ -105,8 +105,15 @@ class Contender(ABC):
     name: ClassVar[str]
     protocol: ClassVar[str] = "kafka"
 
-    def __init__(self, scratch: Path, prefix: Sequence[str], stage_settings: Settings | None = None) -> None:
+    def __init__(
+        self,
+        scratch: Path,
+        prefix: Sequence[str],
+        stage_settings: Settings | None = None,
+        security: Security | None = None,
+    ) -> None:
         self._stage_settings = stage_settings or {}
+        self._security = security
         self._scratch = scratch
         self._prefix = prefix
         self._serial = itertools.count()
@@ -127,7 +134,7 @@ class MillraceContender(Contender):
     name = "millrace"
 
     def new_broker(self, settings: Settings | None = None) -> Broker:
-        return Millrace(self._new_folder(), settings, prefix=self._prefix)
+        return Millrace(self._new_folder(), settings, prefix=self._prefix, security=self._security)
 
     @contextmanager
     def stage(self, load: Load) -> Iterator[Stage]:
@@ -154,14 +161,20 @@ class KafkaContender(Contender):
 
     name = "kafka"
 
-    def __init__(self, scratch: Path, prefix: Sequence[str], stage_settings: Settings | None = None) -> None:
-        super().__init__(scratch, prefix, stage_settings)
+    def __init__(
+        self,
+        scratch: Path,
+        prefix: Sequence[str],
+        stage_settings: Settings | None = None,
+        security: Security | None = None,
+    ) -> None:
+        super().__init__(scratch, prefix, stage_settings, security)
         self.threads: dict[str, Threads] = {}
         self._current_threads = DEFAULT_THREADS
         self._warm: list[Broker] = []
 
     def new_broker(self, settings: Settings | None = None) -> Broker:
-        return Kafka(self._new_folder(), settings, prefix=self._prefix, jvm_flags=JVM_FLAGS)
+        return Kafka(self._new_folder(), settings, prefix=self._prefix, jvm_flags=JVM_FLAGS, security=self._security)
 
     @contextmanager
     def _nodes_running(self) -> Iterator[list[Broker]]:

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from bench import committed
+from bench import committed, secured
 from bench.contenders import PROGRAMS, Stage
 from bench.results import Figures
 from bench.workloads import GIB, MIB, Load
@@ -107,14 +107,16 @@ class Committer(Generator):
 @contextmanager
 def generating(stage: Stage, load: Load, prefix: Sequence[str] = ()) -> Iterator[Generator]:
     """Yields a generator that is connected and, for `consume`, has written its backlog and read it once."""
-    target = (stage.broker.port, stage.topic, load.record_bytes)
+    port = stage.broker.ports[secured.LISTENER] if load.tls else stage.broker.port
+    target = (port, stage.topic, load.record_bytes)
     command: tuple[object, ...]
     if commits := load.kind in ("commit", "transact"):
         committed.await_coordinator(stage.broker.port, transactions=load.kind == "transact")
         command = (PROGRAMS / "bench_requests", load.kind, *target, load.partitions, load.connections)
     else:
         shape = (load.batch_records, load.partitions, load.connections, load.kind)
-        settings = (f"{name}={value}" for name, value in {"acks": 1, **load.producer_settings}.items())
+        chosen = {"acks": 1, **load.producer_settings, **(secured.client_settings(stage.broker) if load.tls else {})}
+        settings = (f"{name}={value}" for name, value in chosen.items())
         command = (PROGRAMS / "bench_load", stage.protocol, *target, *shape, *settings)
     words = [*prefix, *map(str, command)]
     with subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
-from bench import machine
+from bench import machine, secured
 from bench.calibration import calibrate
 from bench.cluster_contenders import CLUSTER_CONTENDERS
 from bench.contenders import CONTENDERS, Contender, KafkaContender
@@ -50,18 +50,25 @@ def _on_cluster(workload: Workload) -> bool:
     return isinstance(workload, Load) and workload.brokers > 1
 
 
+def _over_tls(workload: Workload) -> bool:
+    return isinstance(workload, Load) and workload.tls
+
+
 def sessions(run: Run, asked_mode: str | None) -> Iterator[tuple[str, Run]]:
     """Splits a run by mode and by the brokers that it needs. Clusters are pinned only on request, failovers never."""
     failovers = [workload for workload in run.workloads if isinstance(workload, Failover)]
     on_cluster = [workload for workload in run.workloads if _on_cluster(workload)]
-    on_one = [workload for workload in run.workloads if workload not in (*failovers, *on_cluster, *run.scenarios)]
+    over_tls = [workload for workload in run.workloads if _over_tls(workload)]
+    apart = (*failovers, *on_cluster, *over_tls, *run.scenarios)
+    on_one = [workload for workload in run.workloads if workload not in apart]
     parts: list[tuple[str, Sequence[Workload]]] = [
-        *((mode, on_one) for mode in ([asked_mode] if asked_mode else machine.MODES)),
+        *product([asked_mode] if asked_mode else machine.MODES, (on_one, over_tls)),
         (asked_mode or "unpinned", on_cluster),
         ("unpinned", failovers),
     ]
     for mode, workloads in parts:
-        names = [name for name in run.contenders if workloads is on_one or name in CLUSTER_CONTENDERS]
+        # The floor is one plaintext process.
+        names = [name for name in run.contenders if workloads is on_one or name != "floor"]
         if workloads and names:
             yield mode, replace(run, workloads=list(workloads), contenders=names)
 
@@ -105,7 +112,8 @@ def measure_session(run: Run, mode: str, saved: Rows, scratch: Path) -> list[Row
     with ExitStack() as stack:
         prefix = stack.enter_context(machine.cores_shared(mode))
         kinds = CLUSTER_CONTENDERS if _on_cluster(first) else CONTENDERS
-        contenders = [kinds[name](scratch, prefix) for name in run.contenders]
+        tls = (secured.broker_settings(scratch), secured.SECURITY) if _over_tls(first) else (None, None)
+        contenders = [kinds[name](scratch, prefix, *tls) for name in run.contenders]
         if kafka := next((c for c in contenders if isinstance(c, KafkaContender)), None):
             log.info("%s: starting and warming up kafka", mode)
             stack.enter_context(kafka.running())

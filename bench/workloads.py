@@ -42,6 +42,7 @@ class Load:
     batch_records: int
     partitions: int = 6
     brokers: Literal[1, 3] = 1
+    tls: bool = False
     connections: int = 1
     window: int = 32
     peak_window: int = 32
@@ -146,6 +147,7 @@ SMALL = Load(
 LARGE = Load(
     "large", "produce", "GiB", cpu(2), record_bytes=1024, batch_records=966, producer_settings=full_batches(966)
 )
+TLS = replace(LARGE, name="tls", targets=(Ratio("cpu", 1.5),), tls=True)
 SINGLE = Load(
     "single",
     "produce",
@@ -339,7 +341,7 @@ CLIENTS = Scenario(
 )
 
 _ALL: tuple[Workload, ...] = (
-    *(SMALL, LARGE, SINGLE, CONSUME, LATENCY, FOOTPRINT, PERF_TOOL, REPLICATED, FAILOVER),
+    *(SMALL, LARGE, SINGLE, CONSUME, LATENCY, FOOTPRINT, PERF_TOOL, TLS, REPLICATED, FAILOVER),
     *(COMMITS, TRANSACTIONS, *DURABLE, CATCH_UP, *GROUPS, RECOVERY, PARTITIONS, CLIENTS, RETENTION),
 )
 WORKLOADS = {workload.name: workload for workload in _ALL}

@@ -17,12 +17,23 @@ using Settings = std::map<std::string, std::string>;
 constexpr std::int16_t kFetchKey = 1;
 constexpr int kPatienceMs = static_cast<int>(std::chrono::milliseconds(kPatience).count());
 
+// Those that say how to connect are for consumers too.
+void add_given_settings(Settings& settings, const Target& target, rd_kafka_type_t type) {
+  for (const std::string_view setting : target.producer_settings) {
+    const auto equals = setting.find('=');
+    if (equals == std::string_view::npos) fail("'{}' is not of the form name=value", setting);
+    if (type == RD_KAFKA_PRODUCER || setting.starts_with("security.") || setting.starts_with("ssl."))
+      settings[std::string(setting.substr(0, equals))] = setting.substr(equals + 1);
+  }
+}
+
 // One librdkafka instance: one connection.
 class Handle {
  public:
   Handle(rd_kafka_type_t type, const Target& target, Settings settings, void* owner,
          rd_kafka_interceptor_f_on_new_t* add_interceptors)
       : topic_name_(target.topic) {
+    add_given_settings(settings, target, type);
     settings["bootstrap.servers"] = fmt::format("127.0.0.1:{}", target.port);
     settings["socket.nagle.disable"] = "true";
     settings["log_level"] = "3";
@@ -72,7 +83,7 @@ class Producer {
         connection_(connection),
         tally_(tally),
         messages_(shape.batch_records),
-        handle_(RD_KAFKA_PRODUCER, target, settings_for(target), this, add_interceptors) {
+        handle_(RD_KAFKA_PRODUCER, target, own_settings(), this, add_interceptors) {
     for (auto stream = connection; stream < shape.streams(); stream += shape.connections) {
       if (handle_.end_offset(shape.partition_of(stream)) != 0) fail("{} is not empty", target.topic);
     }
@@ -94,16 +105,8 @@ class Producer {
   }
 
  private:
-  static Settings settings_for(const Target& target) {
-    // No retries, so that a broker's error fails the run. The tally bounds the queue.
-    Settings settings{{"retries", "0"}, {"queue.buffering.max.messages", "10000000"}};
-    for (const std::string_view setting : target.producer_settings) {
-      const auto equals = setting.find('=');
-      if (equals == std::string_view::npos) fail("'{}' is not of the form name=value", setting);
-      settings[std::string(setting.substr(0, equals))] = setting.substr(equals + 1);
-    }
-    return settings;
-  }
+  // No retries, so that a broker's error fails the run. The tally bounds the queue.
+  static Settings own_settings() { return {{"retries", "0"}, {"queue.buffering.max.messages", "10000000"}}; }
 
   static rd_kafka_resp_err_t add_interceptors(rd_kafka_t* client, const rd_kafka_conf_t*, void* self, char*,
                                               std::size_t) {
