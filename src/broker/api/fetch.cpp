@@ -52,11 +52,9 @@ struct Reader {
 Reader::Kind kind_of_reader(const Request& request, const FetchRequest& message,
                             const MayActAsBroker& may_act) {
   if (request.from_broker) return Reader::Kind::follower;
-  const bool as_replica =
-      is_replica_id(message.replica_id) || is_replica_id(message.replica_state.replica_id);
-  if (as_replica && !may_act_as_broker(request, may_act)) return Reader::Kind::refused;
+  if (!claims_to_follow(message)) return Reader::Kind::consumer;
   // A client that claims to follow needs no right to a topic, since item_for() gives it no records.
-  return claims_to_follow(message) ? Reader::Kind::follower : Reader::Kind::consumer;
+  return may_act_as_broker(request, may_act) ? Reader::Kind::follower : Reader::Kind::refused;
 }
 
 Result<FetchPlan::Item> item_for(Request& request, const FetchRequest& message, const Reader& reader,
@@ -160,7 +158,8 @@ FetchResponse respond(const Request& request, const FetchRequest& message, Fetch
     const std::optional<Errc> error = outcome.error;
     auto reply =
         reply_for(entry->wanted.partition, std::move(outcome), message.isolation_level == kReadCommitted);
-    if (error) hint_at_leader(request, {entry->topic_id, entry->wanted.partition}, *error, reply, response);
+    if (error && !refusal)
+      hint_at_leader(request, {entry->topic_id, entry->wanted.partition}, *error, reply, response);
     const bool moved = reply.high_watermark != entry->told_high_watermark ||
                        reply.last_stable_offset != entry->told_stable_offset ||
                        reply.log_start_offset != entry->told_log_start_offset;
@@ -211,6 +210,9 @@ io::Task<FetchResponse> handle_fetch(Request& request, FetchRequest message,
   note_sole_owner(request, plan.items);
   std::vector<FetchOutcome> outcomes = co_await replication::fetch(node.replicas, std::move(plan));
   if (is_metered(request)) {
+    // A client that owes a wait gets no records.
+    if (most_to_fetch(request) == 0)
+      co_return FetchResponse{.session_id = message.session_epoch > 0 ? (*session)->id : 0};
     size_t bytes = 0;
     for (const FetchOutcome& outcome : outcomes) bytes += io::size_of(outcome.batches);
     charge_fetched(request, bytes);

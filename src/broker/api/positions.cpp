@@ -70,21 +70,18 @@ struct FindOffset {
 };
 
 io::Task<ListOffsetsResponse> handle_list_offsets(Request& request, ListOffsetsRequest message,
-                                                  MayDescribe may_describe, MayActAsBroker may_act) {
+                                                  MayDescribe may_describe) {
   if (!within_limits(request, message.topics, &ListOffsetsRequest::Topic::name))
     co_return ListOffsetsResponse();
   std::map<std::pair<std::string_view, int32_t>, int> mentions;
   for (const auto& topic : message.topics) {
     for (const auto& asked : topic.partitions) ++mentions[{topic.name, asked.partition_index}];
   }
-  const bool refused =
-      is_replica_id(message.replica_id) && !is_proven_broker(request) && !may_act_as_broker(request, may_act);
-  const auto may = [&](std::string_view topic) { return !refused && may_describe(topic); };
   ListOffsetsResponse response;
   std::vector<FindOffset> questions;
   std::vector<ListOffsetsResponse::Partition*> replies;
   for (const auto& topic : message.topics) {
-    const NamedTopic named(*request.shard.image(), may, topic.name);
+    const NamedTopic named(*request.shard.image(), may_describe, topic.name);
     auto& partitions = response.topics.emplace_back(topic.name).partitions;
     partitions.reserve(topic.partitions.size());
     for (const auto& asked : topic.partitions) {
@@ -136,7 +133,7 @@ struct FindEpochEnd {
 io::Task<OffsetForLeaderEpochResponse> handle_epoch_ends(Request& request,
                                                          OffsetForLeaderEpochRequest message,
                                                          MayDescribe may_describe, MayActAsBroker may_act) {
-  const bool sees_all = is_proven_broker(request) || may_act.quietly();
+  const bool sees_all = request.client.is_broker || may_act.quietly();
   const auto may = [&](std::string_view topic) { return sees_all || may_describe(topic); };
   OffsetForLeaderEpochResponse response;
   std::vector<FindEpochEnd> questions;

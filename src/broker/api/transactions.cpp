@@ -47,8 +47,8 @@ io::Task<protocol::AddPartitionsToTxnResponse> handle_add_partitions(
     OnTopic<Operation::write> may_write, MayActAsBroker may_act) {
   protocol::AddPartitionsToTxnResponse response;
   if (request.version >= kFirstAdditionForBrokers) {
-    request.from_broker = is_from_courier(request);
-    if (!request.from_broker && !may_act_as_broker(request, may_act))
+    request.from_broker = request.client.is_broker;
+    if (!may_act_as_broker(request, may_act))
       co_return protocol::AddPartitionsToTxnResponse{.error_code = ErrorCode::cluster_authorization_failed};
     std::vector<io::Future<AdditionResult>> started;
     started.reserve(message.transactions.size());
@@ -132,14 +132,12 @@ io::Task<protocol::WriteTxnMarkersResponse> handle_write_markers(Request& reques
                                                                  protocol::WriteTxnMarkersRequest message,
                                                                  OnCluster<Operation::alter> may_alter,
                                                                  MayActAsBroker may_act) {
-  request.from_broker = is_from_courier(request);
-  if (!request.from_broker) {
-    // Without an authorizer every client is an administrator, who may abort a hanging transaction.
-    const bool administers = request.config().authorizer
-                                 ? may_alter.quietly()
-                                 : std::ranges::none_of(message.markers, &MarkerRequest::transaction_result);
-    if (!administers && !may_act_as_broker(request, may_act)) co_return deny_markers(message);
-  }
+  request.from_broker = request.client.is_broker;
+  // Without an authorizer every client is an administrator, who may abort a hanging transaction.
+  const bool administers = request.config().authorizer
+                               ? may_alter.quietly()
+                               : std::ranges::none_of(message.markers, &MarkerRequest::transaction_result);
+  if (!administers && !may_act_as_broker(request, may_act)) co_return deny_markers(message);
   std::deque<MarkerWrite> writes;
   for (const MarkerRequest& marker : message.markers) writes.emplace_back(request.shard, marker);
   protocol::WriteTxnMarkersResponse response;

@@ -13,9 +13,6 @@
 
 namespace millrace::broker {
 
-// Its client id is this and the broker's id.
-inline constexpr std::string_view kCourierIdPrefix = "broker-";
-
 // Takes items from one loop to other brokers, as the elements of a `Request`. Those of one turn, and those
 // that gather while every connection is busy, share a request.
 template <typename Request, typename Item, typename Answer>
@@ -84,9 +81,8 @@ class Courier {
     Result<std::unique_ptr<client::Connection>> connection;
     if (peer.idle.empty()) {
       const Node& node = shard_.node();
-      connection = co_await client::Connection::open(
-          node.runtime.network, *address, fmt::format("{}{}", kCourierIdPrefix, node.config.node_id),
-          kTimeout);
+      connection = co_await client::Connection::open(node.runtime.network, *address,
+                                                     fmt::format("broker-{}", node.config.node_id), kTimeout);
       if (!connection) co_return std::vector<Answer>();
     } else {
       connection = std::move(peer.idle.back());

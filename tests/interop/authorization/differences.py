@@ -1,12 +1,5 @@
 """Where Millrace means to answer otherwise than Kafka. None of these allows what Kafka refuses."""
 
-
-def _replica_id(need):
-    """A replica id takes ClusterAction too, so those who lack it move from the allowed to the refused."""
-    lacking = "without ClusterAction cluster | denied ClusterAction cluster"
-    return {f"{lacking} | allowed": "allowed", f"denied {need}\n": f"denied {need} | {lacking}\n"}
-
-
 # Metadata waits for the topic that it creates.
 _CREATED = {
     "v0: brokers [TOPIC_AUTHORIZATION_FAILED their_new_topic, UNKNOWN_TOPIC_OR_PARTITION new_topic]": (
@@ -17,9 +10,6 @@ _CREATED = {
 
 # By the title of the row: what Kafka's answers say, and what Millrace's say in its place.
 DIFFERENCES = {
-    "Fetch as a debugger": _replica_id("Read topic"),
-    "ListOffsets as a debugger": _replica_id("Describe topic"),
-    "ListOffsets as a follower": _replica_id("Describe topic"),
     "Metadata that creates": _CREATED,
     "Metadata that creates by right of the cluster": _CREATED,
     "ElectLeaders of all topics": {"ok [topic]": "ok"},  # A topic that needs no election is left out.

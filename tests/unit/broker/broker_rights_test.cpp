@@ -6,7 +6,6 @@
 #include "protocol/fetch.h"
 #include "protocol/find_coordinator.h"
 #include "protocol/init_producer_id.h"
-#include "protocol/list_offsets.h"
 #include "protocol/metadata.h"
 #include "protocol/offset_for_leader_epoch.h"
 #include "protocol/write_txn_markers.h"
@@ -33,10 +32,6 @@ struct Asker {
     const FetchRequest message{.replica_id = replica_id, .topics = {{.topic = topic, .partitions = {{}}}}};
     return cluster.ask(1, client, message, 12).responses.at(0).partitions.at(0).error_code;
   }
-  ErrorCode offsets(int32_t replica_id) {
-    const ListOffsetsRequest message{.replica_id = replica_id, .topics = {{"t", {{.timestamp = -1}}}}};
-    return cluster.ask(1, client, message, 5).topics.at(0).partitions.at(0).error_code;
-  }
   ErrorCode epoch_end() {
     const OffsetForLeaderEpochRequest message{.topics = {{"t", {{}}}}};
     return cluster.ask(1, client, message, 3).topics.at(0).partitions.at(0).error_code;
@@ -45,14 +40,8 @@ struct Asker {
 
 constexpr ErrorCode kMarkerAdmitted = ErrorCode::unknown_topic_or_partition;
 
-std::vector<std::string> with_login(std::vector<std::string> settings) {
-  settings.insert(settings.end(), {"listeners=PLAINTEXT://b1:9092,SASL_PLAINTEXT://b1:9093",
-                                   "sasl.enabled.mechanisms=SCRAM-SHA-256"});
-  return settings;
-}
-
-TEST(BrokerRights, AClusterWorksThroughAnOpenListenerThatGivesClientsNothing) {
-  GuardedCluster cluster(3, {kAuthorizer});
+TEST(BrokerRights, AClusterWorksWithNoAclForItsBrokers) {
+  GuardedCluster cluster(3, with_authorizer());
   cluster.ask(1, cluster.root, FindCoordinatorRequest{"id", kTransactionKey}, 1);
   cluster.run_for(2s);
   const int32_t home = cluster.leader(std::string(metadata::kTransactionsTopic));
@@ -82,27 +71,15 @@ TEST(BrokerRights, AClusterWorksThroughAnOpenListenerThatGivesClientsNothing) {
                 .transaction_state,
             "CompleteCommit");
   EXPECT_EQ(cluster.logged("denied"), 0U);
-
-  EXPECT_EQ(cluster.wait(cluster.produce(leader, "t", 2)).error, ErrorCode::topic_authorization_failed);
-  for (const int32_t id : {1, 2, 3}) {
-    const auto reply =
-        cluster.wait(cluster.call(id, create_topic_request("u", {{1}}, {}), kCreateTopicsVersion));
-    EXPECT_EQ(reply.value().body.topics.at(0).error_code, ErrorCode::topic_authorization_failed);
-  }
-  Asker stranger{cluster, GuardedCluster::user("ANONYMOUS")};
-  stranger.client.is_broker = true;
-  EXPECT_EQ(stranger.marker(false), ErrorCode::cluster_authorization_failed);
-  EXPECT_EQ(stranger.verification(), ErrorCode::cluster_authorization_failed);
-  EXPECT_EQ(stranger.epoch_end(), ErrorCode::topic_authorization_failed);
-  EXPECT_EQ(stranger.fetch(2, "missing"), ErrorCode::topic_authorization_failed);
 }
 
 TEST(BrokerRights, AProvenBrokerNeedsNoAclForWhatBrokersDo) {
-  GuardedCluster cluster(1, with_login({kAuthorizer}));
+  GuardedCluster cluster(1, with_authorizer());
   cluster.make_topic("t", {1});
   Asker peer{cluster, GuardedCluster::user("broker")};
-  peer.client.listener = "SASL_PLAINTEXT";
   EXPECT_EQ(peer.marker(true), ErrorCode::cluster_authorization_failed);
+  EXPECT_EQ(peer.verification(), ErrorCode::cluster_authorization_failed);
+  EXPECT_EQ(peer.epoch_end(), ErrorCode::topic_authorization_failed);
 
   peer.client.is_broker = true;
   EXPECT_EQ(peer.marker(true), kMarkerAdmitted);
@@ -112,22 +89,20 @@ TEST(BrokerRights, AProvenBrokerNeedsNoAclForWhatBrokersDo) {
 }
 
 TEST(BrokerRights, ALoginAloneClosesTheBrokersRequestsToClients) {
-  GuardedCluster cluster(1, with_login({}));
+  GuardedCluster cluster(
+      1, {"listeners=PLAINTEXT://b1:9092,SASL_PLAINTEXT://b1:9093", "sasl.enabled.mechanisms=SCRAM-SHA-256"});
   cluster.make_topic("t", {1});
   Asker ann{cluster, GuardedCluster::user("ann")};
   EXPECT_EQ(ann.marker(true), ErrorCode::cluster_authorization_failed);
   EXPECT_EQ(ann.marker(false), kMarkerAdmitted);
   EXPECT_EQ(ann.verification(), ErrorCode::cluster_authorization_failed);
-  for (const int32_t replica_id : {-2, -1, 2}) {
-    const ErrorCode expected = replica_id == -1 ? ErrorCode::none : ErrorCode::topic_authorization_failed;
-    EXPECT_EQ(ann.fetch(replica_id), expected);
-    EXPECT_EQ(ann.offsets(replica_id), expected);
-  }
-  EXPECT_EQ(cluster.logged("only brokers may send it"), 6U);
+  EXPECT_EQ(ann.fetch(2), ErrorCode::topic_authorization_failed);
+  EXPECT_EQ(ann.fetch(-1), ErrorCode::none);
+  EXPECT_EQ(cluster.logged("only brokers may send it"), 3U);
 }
 
 TEST(Denials, AreLoggedOnceForAClientThatRetriesAndNotForLists) {
-  GuardedCluster cluster(1, {kAuthorizer});
+  GuardedCluster cluster(1, with_authorizer());
   cluster.make_topic("t", {1});
   Asker ann{cluster, GuardedCluster::user("ann")};
   EXPECT_TRUE(cluster.ask(1, ann.client, MetadataRequest{.topics = std::nullopt}, 12).topics.empty());
@@ -147,7 +122,7 @@ TEST(Denials, AreLoggedOnceForAClientThatRetriesAndNotForLists) {
 }
 
 TEST(Denials, OfManyNamesNeitherFloodTheLogNorChangeAVerdict) {
-  GuardedCluster cluster(1, {kAuthorizer});
+  GuardedCluster cluster(1, with_authorizer());
   cluster.make_topic("t", {1});
   cluster.add_acl("ann", ResourceType::topic, "t", Operation::read);
   Asker ann{cluster, GuardedCluster::user("ann")};

@@ -8,11 +8,20 @@
 
 namespace millrace::sim {
 
-inline constexpr const char* kAuthorizer =
-    "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer";
+// The brokers log in to each other as a user who has no rights.
+inline std::vector<std::string> with_authorizer() {
+  return {"authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+          "super.users=User:root",
+          "listener.security.protocol.map=PLAINTEXT:SASL_PLAINTEXT",
+          "inter.broker.listener.name=PLAINTEXT",
+          "sasl.enabled.mechanisms=PLAIN",
+          "sasl.mechanism.inter.broker.protocol=PLAIN",
+          "listener.name.plaintext.plain.sasl.jaas.config=org.apache.kafka.common.security.plain."
+          "PlainLoginModule "
+          R"(required username="broker" password="secret" user_broker="secret";)"};
+}
 
-// A cluster whose handlers a test calls as any user, with no login. Through the network a client is
-// anonymous, and on the inter-broker listener.
+// A cluster whose handlers a test calls as any user, with no login.
 class GuardedCluster : public CheckedCluster {
  public:
   struct Handled {
@@ -70,8 +79,8 @@ class GuardedCluster : public CheckedCluster {
 
  private:
   static std::vector<std::string> with_common(std::vector<std::string> settings) {
-    settings.insert(settings.end(), {"super.users=User:root", "offsets.topic.num.partitions=1",
-                                     "transaction.state.log.num.partitions=1"});
+    settings.insert(settings.end(),
+                    {"offsets.topic.num.partitions=1", "transaction.state.log.num.partitions=1"});
     return settings;
   }
 

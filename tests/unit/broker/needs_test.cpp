@@ -49,7 +49,6 @@ std::vector<Sample> samples_with_meaning(GuardedCluster& cluster) {
   std::vector<Sample> samples{
       sample_of(produce, kProduceVersion),
       sample_of(FetchRequest{.topics = {{.topic = "t", .partitions = {{}}}}}, 12),
-      sample_of(ListOffsetsRequest{.replica_id = -1, .topics = {{"t", {{}}}}}, 5),
       sample_of(InitProducerIdRequest(), 5),
       sample_of(
           AddPartitionsToTxnRequest{{}, "id", producer.producer_id, producer.producer_epoch, {{"t", {0}}}},
@@ -108,7 +107,7 @@ class DeclaredNeeds : public testing::Test {
     return names;
   }
 
-  GuardedCluster cluster{1, {kAuthorizer}};
+  GuardedCluster cluster{1, with_authorizer()};
   std::vector<Sample> samples;
 };
 

@@ -9,7 +9,7 @@ struct PatternAcls : testing::Test, ConsumerRig {
   Beater ann{"ann", {}, ".*"};
   Beater bob{"bob", {}, ".*"};
   TopicId open = create_topic("open", 2);
-  TopicId secret = create_topic("secret", 1);
+  TopicId secret = create_topic("secret", 8);
 
   PatternAcls() {
     broker_config.authorizer = true;
@@ -67,7 +67,7 @@ TEST_F(PatternAcls, ATopicGoesOnlyToMembersThatMayDescribeIt) {
 TEST_F(PatternAcls, AHiddenTopicCausesNoRebalance) {
   settle_both();
   const int32_t epoch = ann.epoch;
-  create_topic("another secret", 1);
+  create_topic("another-secret", 1);
   settle_both();
   EXPECT_EQ(ann.epoch, epoch);
 }
@@ -77,12 +77,37 @@ TEST_F(PatternAcls, ALoadNeitherWidensNorRevokes) {
   set_acl("bob", "secret", true);
   settle_both();
   const std::pair before(ann.held, bob.held);
-  restart();
-  for (Beater* member : {&ann, &ann, &bob, &ann, &bob}) {
-    beat_as_user(*member);
-    EXPECT_EQ(std::pair(ann.held, bob.held), before);
+  const int32_t epoch = ann.epoch;
+  for (const auto& [first, second] : {std::pair(&bob, &ann), std::pair(&ann, &bob)}) {
+    restart();
+    for (Beater* member : {first, first, second, first, second}) {
+      beat_as_user(*member);
+      EXPECT_EQ(std::pair(ann.held, bob.held), before);
+      EXPECT_EQ(member->epoch, epoch);
+    }
+    EXPECT_EQ(described().group_state, "Stable");
   }
-  EXPECT_EQ(described().group_state, "Stable");
+}
+
+TEST_F(PatternAcls, ARebalanceJustAfterALoadGivesNobodyAnothersTopic) {
+  set_acl("bob", "secret", true);
+  settle_both();
+  restart();
+  Beater cy{"cy", {}, ".*"};
+  for (Beater* member : {&bob, &cy, &bob, &bob}) beat_as_user(*member);
+  EXPECT_EQ(std::ranges::count(bob.held, secret, &PartitionId::topic), 8);
+}
+
+TEST_F(PatternAcls, AChangeDuringALoadIsNoticed) {
+  set_acl("bob", "secret", true);
+  settle_both();
+  restart();
+  set_acl("bob", "secret", false);
+  beat_as_user(bob);
+  EXPECT_FALSE(has_secret(bob));
+  set_acl("ann", "secret", true);
+  settle_both();
+  EXPECT_TRUE(has_secret(ann));
 }
 
 }  // namespace

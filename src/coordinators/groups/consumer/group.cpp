@@ -18,12 +18,6 @@ void ConsumerGroup::restore(Step& step, StoredConsumerGroup stored) {
   epoch_ = *stored.epoch;
   assignment_epoch_ = stored.assignment_epoch.value_or(1);
   topics_hash_ = stored.topics_hash;
-  std::set<TopicId> assigned;
-  for (const auto& [member_id, parts] : stored.members) {
-    if (!parts.target || parts.subscription.pattern.empty()) continue;
-    for (const PartitionId& partition : *parts.target) assigned.insert(partition.topic);
-  }
-  subscriptions_.inherit(std::move(assigned));
   Write remnants;
   for (auto& [member_id, parts] : stored.members) {
     if (!parts.profile || find_instance(parts.profile->instance_id) != nullptr) {
@@ -31,6 +25,10 @@ void ConsumerGroup::restore(Step& step, StoredConsumerGroup stored) {
       continue;
     }
     const size_t size = records().profile(member_id, *parts.profile, parts.subscription).size();
+    if (context_.settings.broker->authorizer && !parts.subscription.pattern.empty()) {
+      std::set<TopicId>& topics = parts.subscription.inherited.emplace();
+      for (const PartitionId& partition : parts.target.value_or(Partitions())) topics.insert(partition.topic);
+    }
     Consumer& member = add(member_id, std::move(parts));
     member.memory = context_.settings.capacity->lease(size);
     renew_session(step, member);

@@ -152,6 +152,7 @@ void ConsumerGroup::view_as(Step& step, Consumer& member, const Viewer& viewer) 
   if (member.subscription->first.pattern.empty() || member.subscription->first.viewer == viewer) return;
   Subscription subscription = member.subscription->first;
   subscription.viewer = viewer;
+  subscription.inherited.reset();
   subscriptions_.release(std::exchange(member.subscription, subscriptions_.acquire(std::move(subscription))));
   fall_behind(step, member);
 }

@@ -23,7 +23,7 @@ Record ConsumerGroup::raise_epoch(Step& step, RebalanceCause cause) {
 
 void ConsumerGroup::notice_topics(Step& step) {
   subscriptions_.refresh();
-  if (subscriptions_.hash() != topics_hash_)
+  if (subscriptions_.hash() != topics_hash_ && !subscriptions_.awaits_viewers())
     write_together(step, {raise_epoch(step, {"", "its topics changed"})});
 }
 

@@ -1,6 +1,7 @@
 #include "coordinators/groups/consumer/subscriptions.h"
 
 #include "base/bytes.h"
+#include "base/crc32c.h"
 #include "metadata/authorizer.h"
 
 namespace millrace::coordinators {
@@ -18,6 +19,7 @@ Subscriptions::Handle Subscriptions::acquire(Subscription subscription) {
   const auto handle = distinct_.try_emplace(std::move(subscription)).first;
   auto& [wanted, resolved] = *handle;
   if (resolved.members++ > 0) return handle;
+  if (wanted.inherited) ++without_viewer_;
   // An expression was checked when it came, so it fails here only if RE2 has changed since.
   if (!wanted.pattern.empty()) resolved.matches = catalog_.match(wanted.pattern).value_or(nullptr);
   resolve(wanted, resolved);
@@ -27,6 +29,7 @@ Subscriptions::Handle Subscriptions::acquire(Subscription subscription) {
 void Subscriptions::release(Handle handle) {
   if (--handle->second.members > 0) return;
   hash_ -= handle->second.hash;
+  if (handle->first.inherited) --without_viewer_;
   distinct_.erase(handle);
 }
 
@@ -35,17 +38,18 @@ void Subscriptions::refresh() {
   for (auto& [subscription, resolved] : distinct_) resolve(subscription, resolved);
 }
 
-std::vector<std::string_view> Subscriptions::visible_matches(const Viewer& viewer,
+std::vector<std::string_view> Subscriptions::visible_matches(const Subscription& subscription,
                                                              const std::set<std::string>& matches) const {
   std::vector<std::string_view> names(matches.begin(), matches.end());
   if (!catalog_.config().authorizer) return names;
   const metadata::Image& image = catalog_.image();
+  const Viewer& viewer = subscription.viewer;
   const metadata::Authorizer authorizer(*image.access(), catalog_.config(), viewer.principal, viewer.host);
   std::erase_if(names, [&](std::string_view name) {
-    if (!viewer.principal.empty())
+    if (!subscription.inherited)
       return !authorizer.decide(security::ResourceType::topic, name, security::Operation::describe).allowed;
     const metadata::Topic* topic = image.find_topic(name);
-    return topic == nullptr || !inherited_.contains(topic->id);
+    return topic == nullptr || !subscription.inherited->contains(topic->id);
   });
   return names;
 }
@@ -60,11 +64,11 @@ void Subscriptions::resolve(const Subscription& subscription, Resolved& resolved
     resolved.hash += hash_of(*topic);
   };
   std::ranges::for_each(subscription.names, add);
-  if (resolved.matches) std::ranges::for_each(visible_matches(subscription.viewer, *resolved.matches), add);
+  if (resolved.matches) std::ranges::for_each(visible_matches(subscription, *resolved.matches), add);
   make_set(resolved.topics);
   // Or a topic that passed from one viewer to another would leave the sum as it was.
   if (const auto& [principal, host] = subscription.viewer; !principal.empty())
-    resolved.hash *= std::hash<std::string>()(principal + host) | 1;
+    resolved.hash *= crc32c(as_bytes(host), crc32c(as_bytes(principal))) | 1;
   hash_ += resolved.hash;
 }
 

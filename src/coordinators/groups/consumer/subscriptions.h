@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -15,8 +16,10 @@ namespace millrace::coordinators {
 struct Subscription {
   std::vector<std::string> names;  // Sorted, and none twice.
   std::string pattern;             // Empty for none.
-  // Set only with a pattern. It is not stored: a loaded member has none until its next heartbeat.
+  // Under an authorizer, a pattern has one of these. Neither is stored, so until a loaded member's next
+  // heartbeat its pattern matches only the topics that it had been assigned.
   Viewer viewer{};
+  std::optional<std::set<TopicId>> inherited{};
 
   auto operator<=>(const Subscription&) const = default;
 };
@@ -37,10 +40,6 @@ class Subscriptions {
 
   explicit Subscriptions(TopicCatalog& catalog) : catalog_(catalog), version_(catalog.version()) {}
 
-  // Before a loaded group's members are added: the topics that it had been assigned. Under an authorizer, a
-  // pattern whose viewer is not yet known matches only these, so that a load neither widens nor revokes.
-  void inherit(std::set<TopicId> assigned) { inherited_ = std::move(assigned); }
-
   Handle acquire(Subscription subscription);
   void release(Handle handle);
 
@@ -48,19 +47,21 @@ class Subscriptions {
   void refresh();
   // Of the topics' ids and sizes. It is stored, so it must be the same in every release.
   int64_t hash() const { return static_cast<int64_t>(hash_); }
+  // While a loaded member has no viewer, hash() does not compare with the stored one.
+  bool awaits_viewers() const { return without_viewer_ > 0; }
   bool includes(const std::string& topic) const;
   // In order of name. Numbers the subscriptions.
   std::vector<AssignmentProblem::Topic> list_topics();
 
  private:
   void resolve(const Subscription& subscription, Resolved& resolved);
-  std::vector<std::string_view> visible_matches(const Viewer& viewer,
+  std::vector<std::string_view> visible_matches(const Subscription& subscription,
                                                 const std::set<std::string>& matches) const;
 
   TopicCatalog& catalog_;
   uint64_t version_;
   std::map<Subscription, Resolved> distinct_;
-  std::set<TopicId> inherited_;
+  size_t without_viewer_ = 0;
   uint64_t hash_ = 0;
 };
 
