@@ -1,5 +1,7 @@
 #include "client/dialer.h"
 
+#include <mutex>
+
 #include <fmt/format.h>
 
 #include "client/connection.h"
@@ -8,6 +10,7 @@
 #include "protocol/sasl_authenticate.h"
 #include "protocol/sasl_handshake.h"
 #include "security/sasl_client.h"
+#include "security/scram.h"
 
 namespace millrace::client {
 namespace {
@@ -20,6 +23,37 @@ constexpr int16_t kAuthenticateVersion = 1;
 // Kafka refuses a renewal that begins within a second of the last.
 constexpr io::Duration kBetweenRenewals = std::chrono::seconds(1);
 constexpr io::Millis kLongestLogin = std::chrono::days(365);
+
+// Whom a dialer logs in as. Any loop.
+class Account {
+ public:
+  explicit Account(config::Login login) : login_(std::move(login)) {}
+
+  const config::Login& login() const { return login_; }
+
+  // Hashing holds a loop for milliseconds, and a user's salt is the same at every broker, so the last hash is
+  // kept.
+  Bytes salted_password(ByteView salt, int32_t iterations) {
+    std::unique_lock lock(mutex_);
+    if (iterations == last_.iterations && std::ranges::equal(salt, last_.salt)) return last_.hash;
+    lock.unlock();
+    Bytes hash = security::salt_password(login_.mechanism, login_.password, salt, iterations);
+    lock.lock();
+    last_ = {to_bytes(salt), iterations, hash};
+    return hash;
+  }
+
+ private:
+  struct Salted {
+    Bytes salt;
+    int32_t iterations = 0;
+    Bytes hash;
+  };
+
+  const config::Login login_;
+  std::mutex mutex_;
+  Salted last_;
+};
 
 io::Task<Result<>> choose_mechanism(Connection& connection, config::Mechanism mechanism,
                                     io::Duration timeout) {
@@ -35,8 +69,9 @@ io::Task<Result<>> choose_mechanism(Connection& connection, config::Mechanism me
 }
 
 // Gives how long the login lasts, or 0 if as long as the connection. `timeout` is for each step.
-io::Task<Result<io::Millis>> log_in(Connection& connection, const config::Login& login, io::Random& random,
+io::Task<Result<io::Millis>> log_in(Connection& connection, Account& account, io::Random& random,
                                     io::Duration timeout) {
+  const config::Login& login = account.login();
   if (const Result<> chosen = co_await choose_mechanism(connection, login.mechanism, timeout); !chosen)
     co_return fail(chosen.error());
   const auto refused = [&](std::string_view why) {
@@ -44,7 +79,8 @@ io::Task<Result<io::Millis>> log_in(Connection& connection, const config::Login&
                   fmt::format("the login of {} with {} failed: {}", config::in_quotes(login.user),
                               config::name(login.mechanism), why));
   };
-  const auto sasl = security::SaslClient::start(login, random);
+  const auto sasl =
+      security::SaslClient::start(login, random, std::bind_front(&Account::salted_password, &account));
   protocol::SaslAuthenticateRequest request{sasl->first_message()};
   while (true) {
     const auto reply = co_await connection.call_ahead(request, kAuthenticateVersion, timeout);
@@ -62,8 +98,9 @@ io::Task<Result<io::Millis>> log_in(Connection& connection, const config::Login&
 // A stream whose listener has connections.max.reauth.ms.
 class RenewedStream final : public LapsingStream {
  public:
-  RenewedStream(std::unique_ptr<io::Stream> stream, config::Login login, io::Clock& clock, io::Random& random)
-      : stream_(std::move(stream)), login_(std::move(login)), clock_(clock), random_(random) {}
+  RenewedStream(std::unique_ptr<io::Stream> stream, std::shared_ptr<Account> account, io::Clock& clock,
+                io::Random& random)
+      : stream_(std::move(stream)), account_(std::move(account)), clock_(clock), random_(random) {}
 
   // The last quarter is for requests that the broker is slow to read.
   void note_login(io::Instant began, io::Duration lifetime) {
@@ -75,7 +112,7 @@ class RenewedStream final : public LapsingStream {
   io::Task<Result<>> renew(Connection& connection, io::Duration timeout) override {
     if (const io::Instant now = clock_.now(); now < earliest_) co_await io::sleep(earliest_ - now);
     const io::Instant began = clock_.now();
-    const Result<io::Millis> lifetime = co_await log_in(connection, login_, random_, timeout);
+    const Result<io::Millis> lifetime = co_await log_in(connection, *account_, random_, timeout);
     if (!lifetime) co_return fail(lifetime.error());
     note_login(began, *lifetime);
     earliest_ = clock_.now() + kBetweenRenewals;
@@ -94,26 +131,29 @@ class RenewedStream final : public LapsingStream {
 
  private:
   const std::unique_ptr<io::Stream> stream_;
-  const config::Login login_;
+  const std::shared_ptr<Account> account_;
   io::Clock& clock_;
   io::Random& random_;
   io::Instant due_ = io::Instant::max();
   io::Instant earliest_ = io::Instant::min();
 };
 
-// It changes nothing of its own, which is what lets loops share it.
 class Dialer final : public io::Network {
  public:
   Dialer(io::Network& plain, io::Clock& clock, io::Random& random, std::shared_ptr<io::TlsContext> tls,
          std::optional<config::Login> login)
-      : plain_(plain), clock_(clock), random_(random), tls_(std::move(tls)), login_(std::move(login)) {}
+      : plain_(plain),
+        clock_(clock),
+        random_(random),
+        tls_(std::move(tls)),
+        account_(login ? std::make_shared<Account>(std::move(*login)) : nullptr) {}
 
   Result<std::unique_ptr<io::Listener>> listen(const io::Address& address) override {
     return plain_.listen(address);
   }
 
   io::Task<Result<std::unique_ptr<io::Stream>>> connect(io::Address address, io::Duration timeout) override {
-    if (!tls_ && !login_) return plain_.connect(std::move(address), timeout);
+    if (!tls_ && !account_) return plain_.connect(std::move(address), timeout);
     return dial(std::move(address), timeout);
   }
 
@@ -126,7 +166,7 @@ class Dialer final : public io::Network {
     const io::Instant deadline = clock_.now() + timeout;
     auto stream = co_await plain_.connect(address, timeout);
     if (stream && tls_) stream = co_await encrypt(std::move(*stream), address, deadline);
-    if (stream && login_) stream = co_await enter(std::move(*stream), address, deadline);
+    if (stream && account_) stream = co_await enter(std::move(*stream), address, deadline);
     co_return stream;
   }
 
@@ -144,7 +184,7 @@ class Dialer final : public io::Network {
     Connection connection(std::move(stream), address.to_string(), "millrace");
     io::Timer limit;
     limit.start(left(deadline), [&connection] { connection.close({Errc::timed_out, "no login in time"}); });
-    const Result<io::Millis> lifetime = co_await log_in(connection, *login_, random_, left(deadline));
+    const Result<io::Millis> lifetime = co_await log_in(connection, *account_, random_, left(deadline));
     if (!lifetime) {
       Error error = lifetime.error();
       // The connection's own errors name the peer already.
@@ -155,7 +195,7 @@ class Dialer final : public io::Network {
     }
     auto entered = connection.release();
     if (!entered || *lifetime <= io::Millis(0)) co_return entered;
-    auto renewed = std::make_unique<RenewedStream>(std::move(*entered), *login_, clock_, random_);
+    auto renewed = std::make_unique<RenewedStream>(std::move(*entered), account_, clock_, random_);
     renewed->note_login(began, *lifetime);
     co_return renewed;
   }
@@ -164,7 +204,7 @@ class Dialer final : public io::Network {
   io::Clock& clock_;
   io::Random& random_;
   const std::shared_ptr<io::TlsContext> tls_;
-  const std::optional<config::Login> login_;
+  const std::shared_ptr<Account> account_;  // Null: no login.
 };
 
 }  // namespace

@@ -59,6 +59,10 @@ ClientError unknown_setting(std::string_view name) {
 }  // namespace
 
 Outcome<ClientSettings> ClientSettings::parse(const Settings& given) {
+  // A file's lines of PEM that are not joined become names, and those of a key must not be quoted as unknown.
+  if (std::ranges::any_of(given, [](const auto& entry) { return entry.first.starts_with("-----"); }))
+    return failure(Kind::invalid,
+                   "PEM in a properties file needs a backslash at the end of each line but its last");
   ClientSettings parsed;
   parsed.given_ = given;
   for (const Setting& setting : settings_table()) {

@@ -26,7 +26,8 @@ class PlainClient final : public SaslClient {
 
 class ScramClient final : public SaslClient {
  public:
-  ScramClient(config::Login login, std::string nonce) : login_(std::move(login)), nonce_(std::move(nonce)) {}
+  ScramClient(config::Login login, std::string nonce, Salter salter)
+      : login_(std::move(login)), nonce_(std::move(nonce)), salter_(std::move(salter)) {}
 
   Bytes first_message() override { return to_bytes(as_bytes("n,," + introduction())); }
 
@@ -58,7 +59,8 @@ class ScramClient final : public SaslClient {
                   kFewestIterations, kMostIterationsOfAnyServer);
     }
     const config::Mechanism mechanism = login_.mechanism;
-    const Bytes salted = salt_password(mechanism, login_.password, *salt, iterations);
+    const Bytes salted =
+        salter_ ? salter_(*salt, iterations) : salt_password(mechanism, login_.password, *salt, iterations);
     const ScramCredential credential = make_credential(mechanism, salted, *salt, iterations);
     const std::string unproven = fmt::format("c=biws,r={}", nonce);
     const std::string transcript = fmt::format("{},{},{}", introduction(), challenge, unproven);
@@ -80,18 +82,19 @@ class ScramClient final : public SaslClient {
 
   const config::Login login_;
   const std::string nonce_;
+  const Salter salter_;
   Bytes server_signature_;  // Empty until the challenge is answered.
 };
 
 }  // namespace
 
-std::unique_ptr<SaslClient> SaslClient::start(const config::Login& login, io::Random& random) {
-  return start(login, scram::make_nonce(random));
+std::unique_ptr<SaslClient> SaslClient::start(const config::Login& login, io::Random& random, Salter salter) {
+  return start(login, scram::make_nonce(random), std::move(salter));
 }
 
-std::unique_ptr<SaslClient> SaslClient::start(const config::Login& login, std::string nonce) {
+std::unique_ptr<SaslClient> SaslClient::start(const config::Login& login, std::string nonce, Salter salter) {
   if (login.mechanism == config::Mechanism::plain) return std::make_unique<PlainClient>(login);
-  return std::make_unique<ScramClient>(login, std::move(nonce));
+  return std::make_unique<ScramClient>(login, std::move(nonce), std::move(salter));
 }
 
 }  // namespace millrace::security

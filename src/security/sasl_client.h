@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -14,9 +15,13 @@ namespace millrace::security {
 // The client's side of one login. It does no I/O.
 class SaslClient {
  public:
-  static std::unique_ptr<SaslClient> start(const config::Login& login, io::Random& random);
+  // Gives what salt_password() would for the login's password, perhaps from memory.
+  using Salter = std::function<Bytes(ByteView salt, int32_t iterations)>;
+
+  static std::unique_ptr<SaslClient> start(const config::Login& login, io::Random& random,
+                                           Salter salter = {});
   // `nonce` must be printable, without commas, and never used again.
-  static std::unique_ptr<SaslClient> start(const config::Login& login, std::string nonce);
+  static std::unique_ptr<SaslClient> start(const config::Login& login, std::string nonce, Salter salter = {});
   virtual ~SaslClient() = default;
 
   virtual Bytes first_message() = 0;

@@ -57,8 +57,10 @@ io::Task<> await_credentials(Cluster& cluster, const std::string& user, const Cr
 std::string user_subject(std::string_view name) { return "user " + config::in_quotes(name); }
 
 io::Task<Outcome<Users>> list_users(Cluster& cluster, Attempts& attempts) {
-  const auto response =
-      co_await ask_for(cluster, DescribeUserScramCredentialsRequest(), "the users", attempts);
+  // Null means all too, but Kafka sends no answer to it if it has to deny it.
+  DescribeUserScramCredentialsRequest request;
+  request.users.emplace();
+  const auto response = co_await ask_for(cluster, std::move(request), "the users", attempts);
   if (!response) co_return failure(response.error());
   co_return users_in(*response);
 }

@@ -74,6 +74,7 @@ TEST(Protection, ErrorsNameTheSettingAndNoSecret) {
   expect_error({sasl, {"sasl.mechanism", "PLAIN"}, {"sasl.mechanisms", "SCRAM-SHA-256"}}, "differ");
   expect_error({sasl, {"sasl.mechanism", "GSSAPI"}}, "sasl.mechanism must be one of PLAIN");
   expect_error({ssl, {"ssl.ca.location", "a"}, {"ssl.truststore.location", "b"}}, "keep one");
+  expect_error({ssl, {"+hush", ""}, {"-----end", "PRIVATE KEY-----"}}, "needs a backslash");
   expect_error({ssl, {"ssl.key.location", "a"}}, "needs ssl.certificate.location");
   expect_error({ssl, {"ssl.key.location", "-----BEGIN PRIVATE KEY-----\nhush"}},
                "ssl.key.location must not hold PEM");
