@@ -85,8 +85,15 @@ int delete_acls(const Options& options) {
   if (options.acls.selects_all() != options.all)
     throw kit::UsageError("say which ACLs, as for millrace acl list, or else give --all alone");
   InnerAdmin admin(options.client);
-  const Acls acls = selected(admin, options.acls);
-  if (acls.empty()) throw std::runtime_error("no ACL matches");
+  // The options that made an ACL must not also delete the one on a prefix of the same spelling.
+  AclFlags flags = options.acls;
+  const bool is_literal =
+      !flags.pattern && !(flags.topics.empty() && flags.groups.empty() && flags.transactional_ids.empty());
+  if (is_literal) flags.pattern = "literal";
+  const Acls acls = selected(admin, flags);
+  if (acls.empty())
+    throw std::runtime_error(is_literal ? "no literal ACL matches; see --resource-pattern-type"
+                                        : "no ACL matches");
   if (!options.client.json) print_table(acls);
   const std::string what = kit::counted(std::ssize(acls), "ACL");
   const bool agreed = options.consent.given(fmt::format("Delete {}?", what));

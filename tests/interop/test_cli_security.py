@@ -371,7 +371,9 @@ def test_acls_are_made_listed_and_deleted(cli, name):
     ]
     assert "--all" in cli.error("acl delete --yes", status=USAGE)
     assert cli(f"acl delete --principal {name} --dry-run").endswith("Would delete 5 ACLs.\n")
-    assert len(cli.objects(f"acl delete -t {name} --operation write,create --yes")) == 2
+    delete = f"acl delete -t {name} --operation write,create --yes"
+    assert "no literal ACL matches" in cli.error(delete)
+    assert len(cli.objects(f"{delete} --resource-pattern-type prefixed")) == 2
     assert cli(f"acl delete --principal {name} --yes").endswith("Deleted 3 ACLs.\n")
     assert cli.error(f"acl delete --principal {name} --yes") == "millrace: no ACL matches"
 

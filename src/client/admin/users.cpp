@@ -73,7 +73,13 @@ io::Task<Outcome<>> set_password(Cluster& cluster, std::string user, std::string
     AlterUserScramCredentialsRequest request;
     request.upsertions.push_back({user, std::to_underlying(mechanism), iterations, salt,
                                   security::salt_password(mechanism, password, salt, iterations)});
-    if (Outcome<> set = co_await alter(cluster, user, std::move(request), attempts); !set) co_return set;
+    const Outcome<> set = co_await alter(cluster, user, std::move(request), attempts);
+    if (set) continue;
+    const Mechanism first = credentials.begin()->first;
+    if (mechanism == first) co_return set;
+    co_return failure(set.error().kind(),
+                      "{}; only {} is known to have the new password, so set it again for {}",
+                      set.error().what(), config::name(first), config::name(mechanism));
   }
   co_await await_credentials(cluster, user, credentials, true, attempts);
   co_return Outcome<>();
