@@ -44,12 +44,12 @@ io::Task<Result<SharedBytes>> BatchChecker::check_on_pool(const void* sender, Sh
                    kMaxRequestExpansion);
   }
   const size_t memory = records::validation_memory(batch.view());
-  if (memory > node_.memory->largest_job()) {
+  if (memory > node_.memory->largest_window()) {
     co_return fail(
         Errc::batch_too_large,
         "decompressing the batch takes {} bytes of memory, and queued.max.request.bytes leaves {}; "
         "use smaller batches or a lower compression level",
-        memory, node_.memory->largest_job());
+        memory, node_.memory->largest_window());
   }
   std::optional<Checked> checked;
   if (memory <= kQuickExpansion) {

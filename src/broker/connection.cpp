@@ -112,7 +112,7 @@ void Connection::pump() {
 }
 
 void Connection::report_holdings() {
-  Phase phase = barrier_ && polling_ ? Phase::polling : Phase::working;
+  Phase phase = waits_long() ? Phase::polling : Phase::working;
   if (awaits_input_ && reader_.held() > 0) phase = Phase::receiving;
   if (!sending_.empty()) phase = Phase::sending;
   report(reader_.held() + held_.size() + memory_in_flight_ + sending_.held(), phase);
@@ -146,10 +146,14 @@ bool Connection::has_room() const {
          (exchanges_.empty() || !home_->shard().node().memory->is_tight());
 }
 
+bool Connection::waits_long() const {
+  return (barrier_ && polling_) || (throttled_.pending() && sending_.empty());
+}
+
 Result<bool> Connection::start_next() {
   awaits_input_ = false;
-  // One request is read ahead of a long poll, which is how a client that has left is noticed.
-  if (input_ended_ || !(has_room() || (barrier_ && polling_))) return false;
+  // One request is read ahead of a long wait, which is how a client that has left is noticed.
+  if (input_ended_ || !(has_room() || waits_long())) return false;
   if (held_.empty()) {
     const uint64_t before = reader_.received();
     MILLRACE_TRY_VALUE(frame, reader_.next(*stream_, home_->warden().receive_buffer(), this));
@@ -159,8 +163,14 @@ Result<bool> Connection::start_next() {
     note_whole_request();
     held_ = std::move(frame);
   }
-  if (!has_room()) return false;
+  if (!has_room() && !throttled_.pending()) return false;
   MILLRACE_TRY_VALUE(prefix, protocol::peek_request(held_.view()));
+  if (throttled_.pending()) {
+    // Its client may give up on this one too. Only a Produce is worth serving after that.
+    if (prefix.api_key != protocol::ApiKey::produce)
+      MILLRACE_TRY(reader_.peek(*stream_, home_->warden().receive_buffer(), 1));
+    return false;
+  }
   const auto key = std::to_underlying(prefix.api_key);
   const Api* api = find_api(key);
   if (api == nullptr || (api->is_private && !client_.is_broker)) {
@@ -194,7 +204,9 @@ Result<> Connection::start(const Api& api, const protocol::RequestPrefix& prefix
   polling_ = is_long_poll(api.key);
   if (api.overlaps) exchange.request.frame = std::move(frame);
   exchange.request.from_broker = api.is_private;
-  const size_t most_weight = home_->shard().node().memory->largest_job();
+  const RequestMemory& memory = *home_->shard().node().memory;
+  const size_t most_weight =
+      api.is_private || is_exempt() ? memory.budget()->limit() / 2 : memory.largest_job();
   exchange.request.weight = most_weight;
   const io::Clock& clock = home_->shard().node().runtime.clock;
   const io::Instant began = is_metered(exchange.request) ? clock.now() : io::Instant();

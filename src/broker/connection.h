@@ -49,6 +49,7 @@ class Connection : public std::enable_shared_from_this<Connection>, Tenant {
   Result<> start(const Api& api, const protocol::RequestPrefix& prefix, SharedBytes frame);
   io::Task<> run(const Api& api, Exchange& exchange, ByteView body);
   bool has_room() const;
+  bool waits_long() const;
   void note_owner();
   void end_because(const Error& error);
 
@@ -70,7 +71,7 @@ class Connection : public std::enable_shared_from_this<Connection>, Tenant {
   bool input_ended_ = false;
   bool pump_due_ = false;
   int idle_sweeps_ = 0;
-  io::Timer throttled_;  // Nothing is read while it is pending.
+  io::Timer throttled_;  // No request starts while it is pending.
 
   Shard* favourite_ = nullptr;  // The loop that owned all that the last `streak_` requests touched.
   int streak_ = 0;

@@ -26,7 +26,8 @@ RequestMemory::RequestMemory(const config::BrokerConfig& config, size_t usable, 
     : budget_(std::make_shared<io::MemoryBudget>(budget_for(config, usable))),
       session_budget_(std::make_shared<io::MemoryBudget>(budget_->limit() / 8)),
       frame_limits_(frame_limits_for(config, budget_->limit())),
-      largest_job_(std::max(budget_->limit() / 2 / std::max<size_t>(loops, 2), kLeastBudget / 2)),
+      largest_job_(std::max(budget_->limit() / 2 / std::clamp<size_t>(loops, 2, 4), kLeastBudget / 2)),
+      largest_window_(std::max(budget_->limit() / 2 / std::max<size_t>(loops, 2), kLeastBudget / 2)),
       loop_share_(budget_->limit() / 2 / loops) {}
 
 size_t RequestMemory::grant(size_t size, size_t held, size_t least, size_t most, bool has_pass) const {

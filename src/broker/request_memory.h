@@ -28,8 +28,11 @@ class RequestMemory {
   // Fetch sessions last for as long as their clients like, so they have an eighth as much of their own.
   const std::shared_ptr<io::MemoryBudget>& session_budget() const { return session_budget_; }
   protocol::FrameReader::Limits frame_limits() const { return frame_limits_; }
-  // The most that one request may weigh once decoded, or need for decompressing or converting its batches.
+  // The most that one request may weigh once decoded, or grow by as its batches are converted.
   size_t largest_job() const { return largest_job_; }
+  // The most that decompressing one batch may take. Every loop may do so at once, and nobody can be evicted
+  // for it.
+  size_t largest_window() const { return largest_window_; }
   // A loop that holds no more than this is not to blame for a budget that is spent.
   size_t loop_share() const { return loop_share_; }
 
@@ -51,6 +54,7 @@ class RequestMemory {
   const std::shared_ptr<io::MemoryBudget> session_budget_;
   const protocol::FrameReader::Limits frame_limits_;
   const size_t largest_job_;
+  const size_t largest_window_;
   const size_t loop_share_;
   std::atomic<bool> pass_taken_ = false;
   std::atomic<int> pass_waiters_ = 0;

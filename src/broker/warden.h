@@ -17,8 +17,8 @@ class Warden;
 class Tenant : public protocol::FrameReader::Room {
  public:
   enum class Phase {
-    working,    // Idle, throttled, or waiting for the broker.
-    polling,    // Its request may wait for as long as its client likes.
+    working,    // Idle, or waiting for the broker.
+    polling,    // It is throttled, or its request may wait for as long as its client likes.
     receiving,  // Part of a request has come.
     sending,    // Its replies are not being taken.
   };
@@ -38,6 +38,7 @@ class Tenant : public protocol::FrameReader::Room {
   void note_all_sent();
   // Another broker is counted, but neither waits nor gives way.
   void exempt() { exempt_ = true; }
+  bool is_exempt() const { return exempt_; }
 
   size_t grant(size_t size, size_t least, size_t most) final;
   bool is_short() const final;

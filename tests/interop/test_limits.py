@@ -136,6 +136,41 @@ def test_a_client_that_never_reads_is_closed_and_lets_go_of_deleted_segments(sta
     wait_until(holds_none, "the segment to be closed")
 
 
+def throttle(client, topic):
+    """Runs up a debt of hours."""
+    entry = {
+        "entity": [{"entity_type": "client-id", "entity_name": client.client_id}],
+        "ops": [{"key": "producer_byte_rate", "value": 1.0, "remove": False}],
+    }
+    assert client.call("AlterClientQuotas", entries=[entry]).entries[0].error_code == Error.NONE
+    request = produce_request(topic, {0: batch(bytes(100_000))})
+    wait_until(lambda: client.call("Produce", **request).throttle_time_ms > 0, "the quota to be in force")
+
+
+def test_a_throttled_client_is_not_stalled_and_gives_up_its_place_when_it_leaves(start_broker, connect, dial):
+    broker = start_broker({"connections.max.stall.ms": 300, "max.connections": 2})
+    client = connect_when_there_is_room(connect, broker)
+    throttle(client, client.create_topic("metered"))
+    client.send("Metadata", topics=None)
+    stalled = connect_when_there_is_room(connect, broker).socket
+    stalled.sendall(b"\0")
+    assert is_closed(stalled)
+    assert broker.log_text().count("connections.max.stall.ms") == 1
+    connect_when_there_is_room(connect, broker)
+    client.close()
+    connect_when_there_is_room(connect, broker)
+
+
+def test_a_throttled_client_keeps_no_memory_from_others(start_broker, connect):
+    broker = start_broker(SMALL_BUDGET)
+    greedy, other = connect(broker, client_id="greedy"), connect(broker)
+    topic = other.create_topic("metered", 16)
+    throttle(greedy, topic)
+    batches = [batch(bytes(1_048_000))] * 16
+    greedy.send("Produce", **produce_request(topic, dict(enumerate(batches))))
+    assert codes_of(other, topic, batches) == [Error.NONE] * 16
+
+
 def test_a_request_may_take_half_the_memory(start_broker, connect, dial):
     broker = start_broker(SMALL_BUDGET)
     client = connect(broker)

@@ -115,6 +115,10 @@ TEST(RequestMemory, IsAQuarterOfWhatThereIsAndHoldsTheLargestRequest) {
   EXPECT_EQ(RequestMemory(with_budget(64 * kMiB), 8192 * kMiB, 2).frame_limits().max_size, 32 * kMiB);
 }
 
+TEST(RequestMemory, ManyLoopsLeaveRoomForAWideRequest) {
+  EXPECT_EQ(RequestMemory(with_budget(-1), 2048 * kMiB, 32).largest_job(), 64 * kMiB);
+}
+
 TEST_F(Wardens, AnnouncingTakesNextToNothing) {
   for (int i = 0; i < 200; ++i) announce(kLargest, 10);
   EXPECT_LT(used(), kMiB);
