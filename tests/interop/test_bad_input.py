@@ -124,7 +124,10 @@ def test_claimed_lengths_and_counts_take_no_memory(start_broker, connect):
     broker = start_broker()
 
     def peak_resident_bytes():
-        return 1024 * int(re.search(r"VmHWM:\s+(\d+) kB", Path(f"/proc/{broker.pid}/status").read_text())[1])
+        """Without the program's own pages, which come in as its code first runs."""
+        status = Path(f"/proc/{broker.pid}/status").read_text()
+        peak, program = (int(re.search(rf"{name}:\s+(\d+) kB", status)[1]) for name in ("VmHWM", "RssFile"))
+        return 1024 * (peak - program)
 
     before = peak_resident_bytes()
     for frame in [*BAD_FRAMES.values(), request(3, 1, struct.pack(">i", 10_000_000))]:
