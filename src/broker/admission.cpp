@@ -5,11 +5,12 @@
 #include <mutex>
 
 #include "io/log_limiter.h"
+#include "io/wake_ups.h"
 
 namespace millrace::broker {
 namespace {
 
-class CountedStream final : public io::Stream {
+class CountedStream final : public io::Stream, public io::LowWater {
  public:
   CountedStream(std::unique_ptr<io::Stream> stream, io::Callback on_close)
       : stream_(std::move(stream)), on_close_(std::move(on_close)) {}
@@ -23,6 +24,7 @@ class CountedStream final : public io::Stream {
     return stream_->write(parts, more);
   }
   Result<size_t> send_file(const io::FileRange& range) override { return stream_->send_file(range); }
+  void set_low_water(size_t count) override { set(*stream_, count); }
   io::Address local_address() const override { return stream_->local_address(); }
   io::Address peer_address() const override { return stream_->peer_address(); }
 

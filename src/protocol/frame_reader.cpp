@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "io/wake_ups.h"
+
 namespace millrace::protocol {
 namespace {
 
@@ -54,7 +56,9 @@ Result<SharedBytes> FrameReader::next(io::Stream& stream, ReceiveBuffer& shared,
     if (filled_ > 0 && filled_ == buffer_.size() && !grow(size, room)) return SharedBytes();
     const size_t limit = expecting_large_ || is_short ? kShortRead : kBlockSize;
     MILLRACE_TRY_VALUE(progress, filled_ == 0 ? receive_shared(stream, shared, limit) : receive_own(stream));
-    if (!progress) return SharedBytes();
+    if (progress) continue;
+    io::Piecemeal::expect_of(stream, size - filled_);
+    return SharedBytes();
   }
 }
 

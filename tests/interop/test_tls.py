@@ -212,6 +212,18 @@ def test_large_requests_and_replies_pass_intact_through_small_buffers(secured, a
         assert {index: values_in(part.records) for index, part in fetched(client.receive()).items()} == values
 
 
+def test_a_large_request_in_small_writes_is_answered_and_so_is_a_small_one_after_it(secured, authority, connect, name):
+    """As librdkafka sends it. The broker asks the kernel not to wake it for each piece."""
+    client = connect(secured, listener="PEM", tls=tls(authority))
+    topic = client.create_topic(name)
+    for offset, piece in enumerate((100, 1000, 20_000)):
+        frame = client.encode("Produce", **produce_request(topic, {0: batch(Record(None, bytes(300_000)))}))
+        for start in range(0, len(frame), piece):
+            client.socket.sendall(frame[start : start + piece])
+        assert client.receive().responses[0].partition_responses[0].error_code == Error.NONE
+        assert client.end_offset(topic) == offset + 1
+
+
 @pytest.mark.millrace_only
 def test_takes_an_encrypted_key(start_broker, authority, connect):
     broker = start_broker(store("PEM", authority.issue("CN=a").pem(PASSWORD)) | {"ssl.key.password": PASSWORD}, SECURE)

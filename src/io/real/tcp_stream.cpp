@@ -12,6 +12,7 @@
 
 #include "io/real/epoll_loop.h"
 #include "io/real/posix_file.h"
+#include "io/wake_ups.h"
 
 namespace millrace::io {
 namespace {
@@ -30,7 +31,7 @@ Address address_of(int socket, int (*query)(int, sockaddr*, socklen_t*)) {
   return {std::string(host), ntohs(raw.sin6_port)};
 }
 
-class TcpStream final : public Stream, EpollLoop::Watcher {
+class TcpStream final : public Stream, public LowWater, EpollLoop::Watcher {
  public:
   explicit TcpStream(Descriptor socket) : socket_(std::move(socket)) {
     const int on = 1;
@@ -77,6 +78,12 @@ class TcpStream final : public Stream, EpollLoop::Watcher {
     const ssize_t count = ::sendfile(socket_.get(), file, &position, range.size);
     if (count == 0) return fail(Errc::io_failure, "the file is shorter than the range being sent");
     return moved(count, "send a file to");
+  }
+
+  // Lowering the mark brings an edge if enough bytes wait.
+  void set_low_water(size_t count) override {
+    const int mark = static_cast<int>(count);
+    setsockopt(socket_.get(), SOL_SOCKET, SO_RCVLOWAT, &mark, sizeof mark);
   }
 
   Address local_address() const override { return address_of(socket_.get(), ::getsockname); }

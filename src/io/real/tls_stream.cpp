@@ -13,6 +13,11 @@ constexpr size_t kLargestReceive = 16 * kSealedRecord;
 // Encrypted for one system call, and so the most that a peer which stops reading makes us keep.
 constexpr size_t kBatch = 8 * kRecord;
 
+// How much of a large request may wait unseen in the socket, and for how long. The kernel may not acknowledge
+// small packets until they are read, and their sender then stops.
+constexpr size_t kHighestLowWater = 32 * 1024;
+constexpr Millis kLongestUnseen{1};
+
 // Padding, key updates and refused renegotiations cost time and carry nothing, so no limit on requests sees
 // them. A record of one byte is within the allowance.
 constexpr size_t kOverheadPerByte = 128;
@@ -119,11 +124,18 @@ TlsStream::~TlsStream() {
 }
 
 void TlsStream::watch(Callback on_ready) {
+  watched_ = true;
   // What OpenSSL says of its own accord has no caller to send it.
   inner_->watch([this, on_ready = std::move(on_ready)]() mutable {
     if (!byte_unreported_) flush();
     on_ready();
   });
+}
+
+void TlsStream::unwatch() {
+  watched_ = false;
+  stop_expecting();
+  inner_->unwatch();
 }
 
 // OpenSSL must not be called again after it has failed.
@@ -170,6 +182,7 @@ Result<size_t> TlsStream::read(MutableBytes into) {
   if (!read_failure_) {
     if (Result<> decrypted = decrypt(into, done); !decrypted) read_failure_ = std::move(decrypted.error());
     keep_input();
+    update_low_water();
     if (!byte_unreported_) flush();
   }
   // As with a socket, the bytes that came before the end are read first.
@@ -209,6 +222,7 @@ Result<bool> TlsStream::receive(size_t wanted) {
   input_ = room.first(count);
   if (!kept_input_.empty()) kept_input_ = Bytes();
   overhead_ += count;
+  due_ -= std::min(due_, count);
   return count > 0;
 }
 
@@ -216,6 +230,25 @@ void TlsStream::keep_input() {
   if (input_.empty() == kept_input_.empty()) return;
   kept_input_ = to_bytes(input_);
   input_ = kept_input_;
+}
+
+// OpenSSL may hold most of one record already, and the others are no shorter than their contents.
+void TlsStream::expect(size_t count) {
+  if (!watched_) return;
+  due_ = count - std::min(count, kRecord);
+  update_low_water();
+  patience_.start(kLongestUnseen, [this] { stop_expecting(); });
+}
+
+void TlsStream::stop_expecting() {
+  due_ = 0;
+  update_low_water();
+}
+
+void TlsStream::update_low_water() {
+  const size_t mark = std::clamp<size_t>(due_, 1, kHighestLowWater);
+  if (mark == 1) patience_.cancel();
+  if (std::exchange(low_water_, mark) != mark) LowWater::set(*inner_, mark);
 }
 
 // ---- Writing

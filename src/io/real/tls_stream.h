@@ -3,9 +3,11 @@
 #include <memory>
 #include <optional>
 
+#include "io/loop.h"
 #include "io/network.h"
 #include "io/real/tls_failures.h"
 #include "io/real/tls_openssl.h"
+#include "io/wake_ups.h"
 
 namespace millrace::io::tls {
 
@@ -13,7 +15,7 @@ namespace millrace::io::tls {
 // memory is the thread's: a connection keeps only what its socket or its reader would not take.
 //
 // Bytes are encrypted once. So a write that came up short must be followed by the rest of the same bytes.
-class TlsStream final : public Stream {
+class TlsStream final : public Stream, public Piecemeal {
  public:
   // `received` was read from `inner` already. `host` is the one that a client expects.
   static Result<std::unique_ptr<TlsStream>> make(std::unique_ptr<Stream> inner, SSL_CTX* context,
@@ -27,10 +29,11 @@ class TlsStream final : public Stream {
   void set_records_per_key(uint64_t count) { records_per_key_ = count; }
 
   void watch(Callback on_ready) override;
-  void unwatch() override { inner_->unwatch(); }
+  void unwatch() override;
   Result<size_t> read(MutableBytes into) override;
   Result<size_t> write(std::span<const ByteView> parts, bool more) override;
   Result<size_t> send_file(const FileRange& range) override;
+  void expect(size_t count) override;
   Address local_address() const override { return inner_->local_address(); }
   Address peer_address() const override { return inner_->peer_address(); }
 
@@ -42,6 +45,8 @@ class TlsStream final : public Stream {
   Result<> decrypt(MutableBytes into, size_t& done);
   Result<bool> receive(size_t wanted);
   void keep_input();
+  void stop_expecting();
+  void update_low_water();
 
   template <typename Next>
   Result<size_t> send(size_t total, bool more, Next next);
@@ -58,6 +63,10 @@ class TlsStream final : public Stream {
   ByteView input_;  // Ciphertext that OpenSSL has yet to take. Between calls it lies in `kept_input_`.
   Bytes kept_input_;
   size_t overhead_ = 0;  // Ciphertext received that no plaintext has accounted for.
+  size_t due_ = 0;       // Ciphertext that is sure to come.
+  size_t low_water_ = 1;
+  Timer patience_;  // Ends a wait for more of it.
+  bool watched_ = false;
 
   Bytes unsent_;  // Ciphertext, of which the first `sent_` bytes have left.
   size_t sent_ = 0;

@@ -11,6 +11,7 @@
 #include "io/real/tls_openssl.h"
 #include "io/signal.h"
 #include "io/tls.h"
+#include "io/wake_ups.h"
 
 // Certificates, and a connection that wakes its ends no more often than a socket must.
 namespace millrace::io::tls {
@@ -77,6 +78,7 @@ class Credential {
 // What travels towards one end.
 struct Lane {
   size_t capacity = SIZE_MAX;
+  size_t low_water = 1;
   Bytes bytes;
   bool closed = false;
   bool writer_waits = false;
@@ -86,7 +88,7 @@ struct Lane {
 
 using Wire = std::array<Lane, 2>;
 
-class WireEnd final : public Stream {
+class WireEnd final : public Stream, public LowWater {
  public:
   WireEnd(std::shared_ptr<Wire> wire, size_t side)
       : wire_(std::move(wire)), in_((*wire_)[side]), out_((*wire_)[1 - side]) {}
@@ -121,12 +123,16 @@ class WireEnd final : public Stream {
     out_.bytes.insert(out_.bytes.end(), taken.begin(), taken.end());
     out_.carried += taken.size();
     ++out_.writes;
-    if (!taken.empty()) wake(out_);
+    if (!taken.empty() && out_.bytes.size() >= std::min(out_.low_water, out_.capacity)) wake(out_);
     return taken.size();
   }
 
   Result<size_t> send_file(const FileRange&) override {
     return fail(Errc::unsupported, "it would be plaintext");
+  }
+  void set_low_water(size_t count) override {
+    in_.low_water = count;
+    if (in_.bytes.size() >= count) wake(in_);
   }
   Address local_address() const override { return {}; }
   Address peer_address() const override { return {}; }

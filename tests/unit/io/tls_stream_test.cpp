@@ -151,6 +151,42 @@ TEST_P(TlsStreamTest, EncryptsLittleForAPeerThatDoesNotReadAndNothingOnARetry) {
   EXPECT_EQ(encrypted(), at_first);
 }
 
+TEST_P(TlsStreamTest, WakesSeldomForALargeRequestInSmallPiecesAndAtOnceForItsEnd) {
+  for (const size_t piece : {size_t{500}, size_t{16'384}, size_t{40'000}}) {
+    Bytes request(600'000);
+    size_t filled = 0, wake_ups = 0;
+    at_server.watch([&] {
+      ++wake_ups;
+      filled += at_server.read(std::span(request).subspan(filled)).value();
+      Piecemeal::expect_of(at_server, request.size() - filled);
+    });
+    for (size_t sent = 0; sent < request.size(); sent += piece) {
+      EXPECT_TRUE(write_text(at_client, std::string(std::min(piece, request.size() - sent), 'x')));
+      world.run_for(std::chrono::microseconds(10));
+    }
+    EXPECT_EQ(filled, request.size());
+    EXPECT_LT(wake_ups, 100U);
+    EXPECT_EQ((*met.wire)[kServer].low_water, 1U);
+    at_server.unwatch();
+  }
+}
+
+TEST_P(TlsStreamTest, WakesSoonForASenderThatPausesAndThenRests) {
+  std::string received;
+  size_t wake_ups = 0;
+  at_server.watch([&] {
+    ++wake_ups;
+    received += read_text(at_server).value();
+    Piecemeal::expect_of(at_server, kMiB);
+  });
+  world.run_for(std::chrono::microseconds(500));
+  EXPECT_TRUE(write_text(at_client, "little"));
+  world.run_for(Millis(2));
+  EXPECT_EQ(received, "little");
+  world.settle();
+  EXPECT_EQ(wake_ups, 2U);
+}
+
 TEST_P(TlsStreamTest, RefusesARangeThatTheFileDoesNotHold) {
   EXPECT_EQ(at_server.send_file({file_of(as_bytes("abc")), 1, 3}).error().code, Errc::io_failure);
 }
