@@ -43,7 +43,9 @@ class Tally {
   }
 
   void change(const Key& key, int by) {
-    if ((counts_[key] += by) == 0) counts_.erase(key);
+    int64_t& count = counts_[key];
+    count += by;
+    if (count == 0) counts_.erase(key);
   }
 
  private:

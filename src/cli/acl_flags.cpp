@@ -78,6 +78,7 @@ Operations shorthand_operations(const AclFlags& flags, ResourceType type) {
 
 std::vector<Resource> resources_of(const AclFlags& flags) {
   std::vector<Resource> resources;
+  resources.reserve(flags.topics.size() + flags.groups.size() + flags.transactional_ids.size() + 1);
   for (const std::string& name : flags.topics) resources.push_back({ResourceType::topic, name});
   for (const std::string& name : flags.groups) resources.push_back({ResourceType::group, name});
   for (const std::string& name : flags.transactional_ids)

@@ -36,8 +36,8 @@ const config::BrokerConfig& small_config() {
   static const auto loaded = config::load(
       {.overrides = {"log.dirs=/data", "listeners=PLAINTEXT://127.0.0.1:1,SASL_PLAINTEXT://127.0.0.1:2",
                      "sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256",
-                     "listener.name.sasl_plaintext.plain.sasl.jaas.config="
-                     R"(org.apache.kafka.common.security.plain.PlainLoginModule required user_ann="pw";)",
+                     ("listener.name.sasl_plaintext.plain.sasl.jaas.config="
+                      R"(org.apache.kafka.common.security.plain.PlainLoginModule required user_ann="pw";)"),
                      "authorizer.class.name=acl", "super.users=User:ANONYMOUS", "max.partitions=100",
                      "offsets.topic.num.partitions=1", "transaction.state.log.num.partitions=1",
                      "group.initial.rebalance.delay.ms=0", "log.dir.reserve.bytes=0"}});

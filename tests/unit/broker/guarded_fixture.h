@@ -16,9 +16,9 @@ inline std::vector<std::string> with_authorizer() {
           "inter.broker.listener.name=PLAINTEXT",
           "sasl.enabled.mechanisms=PLAIN",
           "sasl.mechanism.inter.broker.protocol=PLAIN",
-          "listener.name.plaintext.plain.sasl.jaas.config=org.apache.kafka.common.security.plain."
-          "PlainLoginModule "
-          R"(required username="broker" password="secret" user_broker="secret";)"};
+          ("listener.name.plaintext.plain.sasl.jaas.config=org.apache.kafka.common.security.plain."
+           "PlainLoginModule "
+           R"(required username="broker" password="secret" user_broker="secret";)")};
 }
 
 // A cluster whose handlers a test calls as any user, with no login.

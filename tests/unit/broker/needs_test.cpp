@@ -24,8 +24,9 @@ Sample sample_of(const Message& message, int16_t version) {
 
 std::vector<Sample> samples_of_every_request() {
   std::vector<Sample> samples;
-  protocol::for_each_message([&]<typename Message>(const char*, Message message) {
+  protocol::for_each_message([&]<typename Message>(const char*, const Message&) {
     if constexpr (requires { typename Message::Response; }) {
+      Message message;
       protocol::Sampler().fill(message);
       samples.push_back(sample_of(message, Message::kMinVersion));
       samples.push_back(sample_of(message, Message::kMaxVersion));
