@@ -88,6 +88,10 @@ class Counting:
         due = self.sent + 1
         self.wait_for(lambda: self.has_counted(due), f"new counts {what}")
 
+    def wait_for_open_transaction(self):
+        """Progress shows at a commit, so a kill straight after it would find no count to abort."""
+        self.wait_for(lambda: len(self._written) > self.counts.total(), "counts that are not yet committed")
+
     @property
     def rewritten(self):
         """How many counts are in the log more than once, as they are when a transaction was aborted."""
@@ -136,6 +140,7 @@ def test_counts_are_exact_while_brokers_and_instances_are_killed(new_cluster, tm
         assert_internal_topics_are_kept_small(clients, counting)
 
         # An instance and a broker die together. The instance returns, and fences what it left open.
+        counting.wait_for_open_transaction()
         first.kill()
         cluster.kill(cluster.controller())
         first.start(wait=False)
@@ -143,6 +148,7 @@ def test_counts_are_exact_while_brokers_and_instances_are_killed(new_cluster, tm
         counting.wait_for_progress("after an instance returned")
 
         # This one stays away, so only a timeout can end its transaction.
+        counting.wait_for_open_transaction()
         second.kill()
         counting.instances.remove(second)
         counting.wait_for_progress("from one instance")
@@ -152,6 +158,7 @@ def test_counts_are_exact_while_brokers_and_instances_are_killed(new_cluster, tm
             if counting.rewritten:
                 break
             assert attempt < 5, "no kill has interrupted a transaction"
+            counting.wait_for_open_transaction()
             first.kill()
             first.start(wait=False)
             counting.wait_for_progress("after another kill")

@@ -26,7 +26,7 @@ NOTHING_EXPIRES = {
     "group.consumer.max.session.timeout.ms": 3_600_000,
 }
 # For a set with ACLs.
-AUTHORIZING = {"authorizer.class.name": AUTHORIZER, "allow.everyone.if.no.acl.found": True}
+AUTHORIZING = {"authorizer.class.name": AUTHORIZER, "super.users": "User:ANONYMOUS"}
 
 
 def pack(contents):
