@@ -1,5 +1,7 @@
 #include "storage/index_loader.h"
 
+#include <algorithm>
+
 #include "base/log.h"
 #include "storage/batch_scanner.h"
 #include "storage/file_names.h"
@@ -9,7 +11,8 @@ namespace millrace::storage {
 namespace {
 
 std::optional<Bytes> read_matching(const Result<std::shared_ptr<io::File>>& file, IndexStamp stamp) {
-  if (!file) return {};
+  // A size that the file does not bear out must not decide how much memory is taken.
+  if (!file || (*file)->size().value_or(0) < stamp.size) return {};
   Bytes bytes(stamp.size);
   if ((*file)->read_at(0, bytes).value_or(0) != bytes.size()) return {};
   if (IndexStamp().extended(bytes) != stamp) return {};
@@ -32,7 +35,7 @@ Result<Bytes> rebuild(const std::string& log_path, const SegmentSummary& segment
   }
   rebuilt.finish_indexes();
   Bytes bytes = to_bytes((kind == IndexKind::offsets ? rebuilt.offsets : rebuilt.times).held());
-  bytes.resize(stamp.size);
+  bytes.resize(std::min<size_t>(bytes.size(), stamp.size));
   if (IndexStamp().extended(bytes) != stamp) {
     return fail(Errc::corrupt_file, "{} does not hold the batches that were written to it", log_path);
   }

@@ -70,7 +70,8 @@ def fuzz(target: str, minutes: float | None) -> bool:
     with (home / "log").open("w") as log:
         code = subprocess.call([PROGRAM, target, *length, *limits, corpus, seeds], stdout=log, stderr=log)
     lines = (home / "log").read_text(errors="replace").splitlines()
-    print(f"{target}: {lines[-1]}" if code == 0 else "\n".join([f"{target} failed:", *lines[-80:]]), flush=True)
+    report = [line for line in lines if not re.match(r"#\d+\t", line)][-80:]
+    print(f"{target}: {lines[-1]}" if code == 0 else "\n".join([f"{target} failed:", *report]), flush=True)
     return code == 0
 
 
