@@ -6,6 +6,7 @@ target_compile_definitions(millrace_base PUBLIC
   FMT_SHARED SPDLOG_SHARED_LIB SPDLOG_COMPILED_LIB SPDLOG_FMT_EXTERNAL MILLRACE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(millrace_base PUBLIC fmt)
 
+millrace_layer(json USES base)
 millrace_layer(io USES base LIBRARIES zookeeper_mt ssl crypto)
 millrace_layer(config USES io)
 millrace_layer(protocol USES io)
@@ -20,7 +21,9 @@ millrace_layer(replication USES storage client metadata config)
 millrace_layer(coordinators USES replication LIBRARIES re2)
 millrace_layer(broker USES coordinators controller)
 millrace_layer(explain USES client)
-millrace_layer(cli USES explain broker)
+millrace_layer(migrate USES client)
+millrace_layer(http USES json explain broker LIBRARIES crypto)
+millrace_layer(cli USES http migrate)
 
 # Adds the generated codecs, and the target `generated` that makes them.
 include(protocol/generate.cmake)

@@ -26,6 +26,13 @@ struct Listener {
   bool operator==(const Listener&) const = default;
 };
 
+struct HttpListener {
+  io::Address bind;
+  bool is_default = false;
+  std::optional<io::TlsSettings> tls;
+  std::string kafka_listener;  // Empty: none fits, so there is no console.
+};
+
 enum class Assignor { uniform, range, roundrobin };
 // Which ways a live group may move: an upgrade is from the classic protocol to the consumer protocol.
 enum class MigrationPolicy { bidirectional, upgrade, downgrade, disabled };
@@ -135,6 +142,9 @@ struct BrokerConfig {
   int32_t broker_session_timeout_ms{};
   bool auto_leader_rebalance_enable{};
   int32_t leader_imbalance_check_interval_seconds{};
+  bool auto_replica_balance_enable{};
+  int64_t replica_balance_delay_ms{};
+  int32_t replica_balance_max_moves{};
 
   std::string inter_broker_listener_name;  // One of `listeners`.
   int64_t replica_lag_time_max_ms{};
@@ -146,6 +156,12 @@ struct BrokerConfig {
   int32_t num_loops{};        // 0: one for each CPU that the process may use.
   int64_t log_cache_bytes{};  // -1: left to the kernel.
   log::Level logging_level{};
+  bool logging_json{};  // logging.format
+
+  std::string http_listener;            // As given.
+  std::vector<std::string> http_hosts;  // In lower case.
+  std::optional<std::string> http_kafka_listener;
+  std::optional<HttpListener> http;  // From the three above. Nothing if it is off.
 
   // The known settings that were given at the start, checked; a secret's value is left empty. Topics take
   // their defaults from here.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string_view>
 #include <type_traits>
 #include <vector>
@@ -11,6 +12,7 @@
 namespace millrace::config::rows {
 
 inline constexpr const char* kNone = nullptr;
+inline constexpr int64_t kMiB = 1 << 20;
 
 inline Domain boolean() { return {.type = Type::boolean}; }
 inline Domain int16(int64_t min) { return {.type = Type::int16, .min = min, .max = INT16_MAX}; }
@@ -57,6 +59,16 @@ inline std::vector<Setting> blank_is_unset(std::vector<Setting> rows) {
   return rows;
 }
 
+// Sorted by name.
+inline std::vector<Setting> merged(std::initializer_list<std::vector<Setting>> parts) {
+  std::vector<Setting> table;
+  for (const auto& part : parts) table.insert(table.end(), part.begin(), part.end());
+  std::ranges::sort(table, {}, &Setting::name);
+  return table;
+}
+
+std::vector<Setting> topic_rows();
+std::vector<Setting> operation_rows();
 std::vector<Setting> security_rows();
 std::vector<Setting> limit_rows();
 

@@ -100,7 +100,7 @@
   X(streams_group_topology_description_update, 93, "StreamsGroupTopologyDescriptionUpdate") \
   X(unregister_controller, 94, "UnregisterController")
 
-// Millrace's own. Its brokers send them to each other, except DescribeRebalances, which is for clients.
+// Millrace's own. Its brokers send them to each other, except those from 10200, which are for clients.
 #define MILLRACE_PRIVATE_API_KEYS(X)                    \
   X(register_member, 10000, "RegisterMember")           \
   X(member_heartbeat, 10001, "MemberHeartbeat")         \
@@ -112,6 +112,11 @@
   X(copy_batches, 10101, "CopyBatches")                 \
   X(cleaned_offsets, 10102, "CleanedOffsets")           \
   X(describe_rebalances, 10200, "DescribeRebalances")   \
+  X(describe_traffic, 10201, "DescribeTraffic")         \
+  X(plan_moves, 10202, "PlanMoves")                     \
+  X(drain_broker, 10203, "DrainBroker")                 \
+  X(import_batches, 10300, "ImportBatches")             \
+  X(steer_import, 10301, "SteerImport")                 \
   X(forward_request, 10006, "ForwardRequest")
 
 namespace millrace::protocol {

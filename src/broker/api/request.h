@@ -162,6 +162,10 @@ std::vector<Api> acls_apis();
 std::vector<Api> users_apis();
 std::vector<Api> quotas_apis();
 std::vector<Api> login_apis();
+std::vector<Api> balancing_apis();
+std::vector<Api> log_dirs_apis();
+std::vector<Api> import_apis();
+std::vector<Api> traffic_apis();
 
 // All of the above, in order of key.
 const std::vector<Api>& served_apis();
