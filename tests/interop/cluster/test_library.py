@@ -25,7 +25,8 @@ def answer(cluster, clients, request):
             return f"library-{next(_numbers)}"
         case ["topic", partitions]:
             layout = [[1 + (index + step) % 3 for step in range(3)] for index in range(int(partitions))]
-            return clients.create_topic(f"library-{next(_numbers)}", *layout).name
+            # Some records are dated 1970, and retention would take them from under their readers.
+            return clients.create_topic(f"library-{next(_numbers)}", *layout, configs={"retention.ms": -1}).name
         case ["leader", topic, index]:
             return cluster.leader(topic, int(index))
         case ["kill" | "start" | "pause" | "resume" as action, node]:
