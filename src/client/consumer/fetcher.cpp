@@ -94,6 +94,8 @@ void Fetcher::lose_patience(Leader& leader) {
   leader.patience.start(kPatience, [&leader] {
     if (const auto channel = std::exchange(leader.waiting_on, nullptr)) {
       channel->connection().close({Errc::connection_closed, "other partitions are wanted"});
+    } else {
+      lose_patience(leader);  // The fetch is still waiting for its connection.
     }
   });
 }

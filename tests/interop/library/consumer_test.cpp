@@ -86,6 +86,20 @@ TEST(Consumer, SeeksToAnOffsetATimeAndEitherEndEvenDuringALongFetch) {
   EXPECT_EQ(read(consumer, 1), Numbers{10});
 }
 
+TEST(Consumer, ASeekEndsALongFetchThatWasStillConnecting) {
+  const TopicPartition partition{new_topic(), 0};
+  write(partition.topic, 0, 0, 10);
+  Consumer consumer = reader_of({partition}, {{"fetch.max.wait.ms", "600000"}});
+  consumer.seek_to_time({partition}, kEnd);
+  const int leader = leader_of(partition.topic, 0);
+  pause_broker(leader);
+  EXPECT_TRUE(consumer.poll(kMoment).empty());
+  consumer.seek({{partition, 7}});
+  EXPECT_TRUE(consumer.poll(300ms).empty());
+  resume_broker(leader);
+  EXPECT_EQ(read(consumer, 3), numbers(7, 10));
+}
+
 TEST(Consumer, APausedPartitionGivesNothingAndGoesOnWhereItWas) {
   const std::string topic = new_topic(4);
   write(topic, 0, 0, 6);
