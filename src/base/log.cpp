@@ -23,6 +23,24 @@ Sink& sink() {
   return instance;
 }
 
+bool json = false;
+
+// Printable text has nothing else that JSON must escape. Some readers end a line at U+2028 or U+2029.
+std::string json_escaped(std::string_view text) {
+  std::string out;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const std::string_view rest = text.substr(at);
+    if (rest.starts_with("\u2028") || rest.starts_with("\u2029")) {
+      out += rest.starts_with("\u2028") ? "\\u2028" : "\\u2029";
+      at += 2;
+      continue;
+    }
+    if (rest.front() == '"' || rest.front() == '\\') out += '\\';
+    out += rest.front();
+  }
+  return out;
+}
+
 spdlog::level::level_enum to_spdlog(Level level) {
   constexpr spdlog::level::level_enum kLevels[] = {
       spdlog::level::debug, spdlog::level::info, spdlog::level::warn, spdlog::level::err, spdlog::level::off};
@@ -35,11 +53,19 @@ void set_level(Level level) { logger().set_level(to_spdlog(level)); }
 
 void set_sink(Sink replacement) { sink() = std::move(replacement); }
 
+void use_json() {
+  json = true;
+  logger().set_pattern(R"({"time":"%Y-%m-%dT%H:%M:%S.%eZ","level":"%l","message":"%v"})",
+                       spdlog::pattern_time_type::utc);
+}
+
+bool uses_json() { return json; }
+
 void write(Level level, fmt::string_view format, fmt::format_args args) {
   if (!logger().should_log(to_spdlog(level))) return;
   const std::string message = printable(fmt::vformat(format, args));
   if (sink()) return sink()(level, message);
-  logger().log(to_spdlog(level), message);
+  logger().log(to_spdlog(level), json ? json_escaped(message) : message);
 }
 
 std::string printable(std::string_view text) {

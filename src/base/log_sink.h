@@ -13,4 +13,8 @@ using Sink = std::function<void(Level, std::string_view message)>;
 // thread logs.
 void set_sink(Sink sink);
 
+// From now on each line on standard error is a JSON object. Call it while no other thread logs.
+void use_json();
+bool uses_json();
+
 }  // namespace millrace::log

@@ -16,6 +16,7 @@
 #include "metadata/embedded/store.h"
 #include "metadata/zookeeper/store.h"
 #include "replication/stray_folders.h"
+#include "replication/throttles.h"
 #include "security/meters.h"
 
 namespace millrace::broker {
@@ -38,6 +39,26 @@ metadata::ZooKeeperSettings zookeeper_settings(const config::BrokerConfig& confi
 io::Task<bool> has_lost_data(Shard& shard) { co_return shard.replicas().lost_data(); }
 
 io::Task<replication::LogEnds> log_ends_in(Shard& shard) { co_return shard.replicas().log_ends(); }
+
+int64_t count_missing(const std::vector<BrokerId>& these, const std::vector<BrokerId>& from) {
+  return std::ranges::count_if(these, [&](BrokerId id) { return std::ranges::count(from, id) == 0; });
+}
+
+void count_changes(const metadata::Image& before, const metadata::Image& after, BrokerId self,
+                   Events& events) {
+  for (const metadata::TopicChange& change : metadata::changed_topics(before, after)) {
+    if (!change.before || !change.after) continue;
+    const size_t count = std::min(change.before->partitions.size(), change.after->partitions.size());
+    for (size_t index = 0; index < count; ++index) {
+      const metadata::Partition& was = change.before->partitions[index];
+      const metadata::Partition& is = change.after->partitions[index];
+      if (is.leader != self || is.partition_epoch == was.partition_epoch) continue;
+      events.takeovers += was.leader != self ? 1 : 0;
+      events.isr_shrinks += count_missing(was.isr, is.isr);
+      events.isr_expands += count_missing(is.isr, was.isr);
+    }
+  }
+}
 
 }  // namespace
 
@@ -89,11 +110,14 @@ io::Task<Result<>> Broker::start() {
   co_await make_shards();
   folder_watch_ = std::make_unique<FolderWatch>(node_, folders_);
   if (member_folder_) entrance_->admit_brokers(listeners_);
-  co_return co_await controller_->start(std::move(*self));
+  Result<> started = co_await controller_->start(std::move(*self));
+  if (started && stage_ == Stage::starting) stage_ = Stage::serving;
+  co_return started;
 }
 
 void Broker::interrupt() {
   interrupted_ = true;
+  stage_ = Stage::stopping;
   if (controller_) controller_->abandon(interruption());
 }
 
@@ -154,9 +178,11 @@ io::Task<> Broker::make_shards() {
   const size_t loops = node_.runtime.loops.size();
   shards_.resize(loops);
   connections_.resize(loops);
-  co_await on_each_loop([this, loops](size_t index) {
+  const auto meters = std::make_shared<replication::CopyMeters>();
+  co_await on_each_loop([this, loops, meters](size_t index) {
     shards_[index] =
         std::make_unique<Shard>(node_, index, std::max<size_t>(options_.max_open_files / loops, 1));
+    shards_[index]->replicas().use_meters(meters);
     shards_[index]->replicas().use_folders(folders_, [this, index](replication::Health health) {
       node_.runtime.control.post([this, index, health = std::move(health)] {
         if (sick_list_) sick_list_->note(index, health);
@@ -175,6 +201,15 @@ std::vector<io::Address> Broker::addresses() const {
   bound.reserve(listeners_.size());
   for (const auto& listener : listeners_) bound.push_back(listener->address());
   return bound;
+}
+
+Events Broker::events() const {
+  Events events = events_;
+  if (!entrance_) return events;
+  events.connections_accepted = entrance_->admitted();
+  events.connections_refused = entrance_->turned_away();
+  events.handshakes_failed = entrance_->failed_handshakes();
+  return events;
 }
 
 std::vector<metadata::Endpoint> Broker::endpoints() const {
@@ -213,6 +248,7 @@ io::Task<Result<>> Broker::publish(metadata::View view) {
   if (member_folder_) member_folder_->keep(std::move(view));
   if (first) co_await sweep_folders(image);
   if (sick_list_) sick_list_->set_image(image);
+  if (!first) count_changes(*image_, *image, node_.config.node_id, events_);
   image_ = image;
   entrance_->set_image(image);
   if (first) entrance_->admit_clients(listeners_);
@@ -270,6 +306,7 @@ void Broker::on_offline_replicas(const controller::OfflineReplicas& offline) {
 
 // Each step also lets what the loops had posted to each other arrive before its target is destroyed.
 io::Task<bool> Broker::stop() {
+  stage_ = Stage::stopping;
   if (controller_) co_await controller_->leave();
   listeners_.clear();
   if (entrance_) co_await entrance_->close();

@@ -27,6 +27,17 @@ struct BrokerOptions {
   size_t memory = size_t{4} << 30;    // What the process may use.
 };
 
+// What a broker counts on the control loop, since it started.
+struct Events {
+  // In partitions that it leads: replicas that left or joined the ISR, and times that it took the lead over.
+  int64_t isr_shrinks = 0;
+  int64_t isr_expands = 0;
+  int64_t takeovers = 0;
+  int64_t connections_accepted = 0;
+  int64_t connections_refused = 0;  // At a limit on connections.
+  int64_t handshakes_failed = 0;
+};
+
 // One broker: wires the store, the controller, the shards and the listeners together. It takes the whole
 // outside world from `runtime`. Construct it anywhere; call it on runtime.control.
 //
@@ -58,6 +69,15 @@ class Broker final : controller::Host {
     return loop < shards_.size() && shards_[loop] ? &shards_[loop]->replicas() : nullptr;
   }
 
+  enum class Stage { starting, serving, stopping };
+  // While it is serving, node() has its shards and its controller, and work that is posted to a loop then
+  // runs before that loop's shard is closed.
+  Stage stage() const { return stage_; }
+  const replication::DataFolders& folders() const { return *folders_; }
+  Events events() const;
+  // For how long a data folder has hung; zero if none does.
+  io::Duration hung_for() const override;
+
   // Where each listener is bound, in the order of the setting.
   std::vector<io::Address> addresses() const;
 
@@ -66,7 +86,6 @@ class Broker final : controller::Host {
   io::Task<std::vector<controller::LogPosition>> log_positions(std::vector<PartitionId> partitions) override;
   io::Task<bool> lost_data() override;
   controller::Ailments ailments() const override;
-  io::Duration hung_for() const override;
   void on_offline_replicas(const controller::OfflineReplicas& offline) override;
 
   Result<> load_certificates();
@@ -99,6 +118,8 @@ class Broker final : controller::Host {
   std::unique_ptr<Entrance> entrance_;
   std::vector<std::unique_ptr<io::Listener>> listeners_;
   bool interrupted_ = false;
+  Stage stage_ = Stage::starting;
+  Events events_;
 };
 
 }  // namespace millrace::broker

@@ -4,6 +4,7 @@
 #include "broker/api/versions.h"
 #include "broker/batch_checker.h"
 #include "broker/connections.h"
+#include "broker/counters.h"
 #include "broker/doorway.h"
 #include "broker/login.h"
 
@@ -81,6 +82,7 @@ void Connection::pump() {
   if (home_ == nullptr) return;
   idle_sweeps_ = 0;
   work_this_turn_ = 0;
+  now_.reset();
   for (int started = 0;; ++started) {
     if (const Result<> sent = send_replies(); !sent) {
       end_because(sent.error());
@@ -120,8 +122,10 @@ void Connection::report_holdings() {
 
 Result<> Connection::send_replies() {
   std::optional<std::string> fatal;
+  if (!exchanges_.empty() && exchanges_.front().reply) now_.reset();
   while (!fatal && !exchanges_.empty() && exchanges_.front().reply) {
     Exchange& exchange = exchanges_.front();
+    count(exchange);
     fatal = std::move(exchange.request.close_because);
     if (!exchange.reply->bytes.empty()) sending_.push(std::move(*exchange.reply));
     if (exchange.request.throttle > io::Millis())
@@ -138,6 +142,26 @@ Result<> Connection::send_replies() {
   }
   if (fatal) return fail(Errc::malformed, "{}", *fatal);
   return {};
+}
+
+io::Instant Connection::now() {
+  if (!now_) now_ = home_->shard().node().runtime.clock.now();
+  return *now_;
+}
+
+void Connection::count(const Exchange& exchange) {
+  const Request& request = exchange.request;
+  Counters& counters = home_->shard().counters();
+  ApiCounts& counts = request.from_broker && exchange.api->key == protocol::ApiKey::fetch
+                          ? counters.follower_fetches()
+                          : counters.apis[static_cast<size_t>(exchange.api - served_apis().data())];
+  counts.latency.add(now() - exchange.began);
+  counts.request_bytes += static_cast<int64_t>(sizeof(int32_t) + exchange.request_size);
+  counts.response_bytes += static_cast<int64_t>(exchange.reply->size());
+  if (request.throttle > io::Millis()) {
+    ++counters.throttled_requests;
+    counters.throttled_ms += request.throttle.count();
+  }
 }
 
 bool Connection::has_room() const {
@@ -198,7 +222,7 @@ Result<> Connection::start(const Api& api, const protocol::RequestPrefix& prefix
   Exchange& exchange =
       exchanges_.emplace_back(Request{home_->shard(), client_, prefix.version, prefix.correlation_id,
                                       std::move(header.client_id).value_or("")},
-                              frame.size());
+                              frame.size(), &api, now());
   bytes_in_flight_ += frame.size();
   barrier_ = !api.overlaps;
   polling_ = is_long_poll(api.key);

@@ -33,6 +33,8 @@ class Connection : public std::enable_shared_from_this<Connection>, Tenant {
   struct Exchange {
     Request request;
     size_t request_size = 0;
+    const Api* api = nullptr;
+    io::Instant began;
     size_t memory = 0;  // Counted until it is answered.
     std::optional<io::Outgoing> reply;
   };
@@ -45,6 +47,8 @@ class Connection : public std::enable_shared_from_this<Connection>, Tenant {
   void report_holdings();
   void pump_soon();
   Result<> send_replies();
+  void count(const Exchange& exchange);
+  io::Instant now();
   Result<bool> start_next();
   Result<> start(const Api& api, const protocol::RequestPrefix& prefix, SharedBytes frame);
   io::Task<> run(const Api& api, Exchange& exchange, ByteView body);
@@ -64,6 +68,8 @@ class Connection : public std::enable_shared_from_this<Connection>, Tenant {
   size_t bytes_in_flight_ = 0;
   size_t memory_in_flight_ = 0;
   size_t work_this_turn_ = 0;
+  // Read at most once for each burst of requests and once for each of replies.
+  std::optional<io::Instant> now_;
   bool awaits_input_ = false;  // The last attempt to read a request found none that was whole.
   bool barrier_ = false;
   bool polling_ = false;  // The newest request may wait for as long as its client likes.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "broker/connection.h"
+#include "broker/counters.h"
 
 namespace millrace::broker {
 namespace {
@@ -24,6 +25,7 @@ void Connections::adopt(std::shared_ptr<Connection> connection) {
   if (closed_) return;
   connection->attach(*this, ++arrivals_);
   open_.emplace(arrivals_, std::move(connection));
+  ++shard_.counters().connections;
 }
 
 void Connections::release(uint64_t arrival, Shard* next) {
@@ -33,6 +35,7 @@ void Connections::release(uint64_t arrival, Shard* next) {
     target->shard().loop().post(
         [target, connection = std::move(connection)]() mutable { target->adopt(std::move(connection)); });
   });
+  --shard_.counters().connections;
   if (closed_ && open_.empty()) emptied_.notify();
 }
 

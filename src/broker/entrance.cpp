@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "base/log.h"
 #include "broker/connection.h"
 #include "broker/connections.h"
 #include "broker/doorway.h"
 #include "broker/request_memory.h"
+#include "io/tls_reload.h"
 
 namespace millrace::broker {
 
@@ -20,6 +20,10 @@ Entrance::Entrance(Node& node, const std::vector<std::unique_ptr<Connections>>& 
 Entrance::~Entrance() = default;
 
 Result<> Entrance::prepare(const std::shared_ptr<io::TlsContext>& dialling) {
+  const auto keep_reloading = [this](std::shared_ptr<io::TlsContext> tls, std::string use) {
+    return io::keep_reloading(std::move(tls), std::move(use), io::Millis(node_.config.ssl_reload_interval_ms),
+                              node_.runtime.pool);
+  };
   for (const config::Listener& listener : node_.config.listeners) {
     MILLRACE_TRY_VALUE(door, Door::open(node_.config, listener, node_.runtime.random));
     if (door.tls()) reloading_.spawn(keep_reloading(door.tls(), "the listener " + listener.name));
@@ -27,19 +31,6 @@ Result<> Entrance::prepare(const std::shared_ptr<io::TlsContext>& dialling) {
   }
   if (dialling) reloading_.spawn(keep_reloading(dialling, "calls to other brokers"));
   return {};
-}
-
-io::Task<> Entrance::keep_reloading(std::shared_ptr<io::TlsContext> tls, std::string use) {
-  std::string complaint;  // The last one, which is not repeated.
-  while (node_.config.ssl_reload_interval_ms > 0) {
-    co_await io::sleep(io::Millis(node_.config.ssl_reload_interval_ms));
-    const Result<bool> changed = co_await io::run_on(node_.runtime.pool, [tls] { return tls->reload(); });
-    if (changed && *changed) log::info("reloaded the certificates of {}", use);
-    if (!changed && changed.error().message != complaint) {
-      log::warn("keeping the old certificates of {}: {}", use, changed.error().message);
-    }
-    complaint = changed ? "" : changed.error().message;
-  }
 }
 
 // A client that comes before the first image is turned away, so that it tries another broker.
@@ -77,8 +68,9 @@ void Entrance::admit_clients(const Listeners& listeners) {
 
 void Entrance::accept(io::Listener& listener, const Door& door) {
   listener.accept([this, &door](std::unique_ptr<io::Stream> stream) {
-    if (auto admitted = admission_.admit(std::move(stream), door.listener()))
-      receive(door, std::move(admitted));
+    auto admitted = admission_.admit(std::move(stream), door.listener());
+    ++(admitted ? admitted_ : turned_away_);
+    if (admitted) receive(door, std::move(admitted));
   });
 }
 

@@ -36,12 +36,15 @@ class Entrance {
   // connections.
   io::Task<> close();
 
+  int64_t admitted() const { return admitted_; }
+  int64_t turned_away() const { return turned_away_; }
+  int64_t failed_handshakes() const { return logs_.handshakes.count(); }
+
  private:
   void accept(io::Listener& listener, const Door& door);
   void receive(const Door& door, std::unique_ptr<io::Stream> stream);
   Arrival arrival_of(std::unique_ptr<io::Stream> stream, Identity identity) const;
   void pass_to_loop(Arrival arrival, const std::string& listener);
-  io::Task<> keep_reloading(std::shared_ptr<io::TlsContext> tls, std::string use);
 
   Node& node_;
   const std::vector<std::unique_ptr<Connections>>& connections_;
@@ -54,6 +57,8 @@ class Entrance {
   std::unique_ptr<Lobby> lobby_for_brokers_;
   std::deque<Lobby> lobbies_;  // By loop index; none if no other listener needs them.
   size_t accepted_ = 0;
+  int64_t admitted_ = 0;
+  int64_t turned_away_ = 0;
   io::Scope reloading_;
 };
 

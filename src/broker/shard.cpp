@@ -1,6 +1,7 @@
 #include "broker/shard.h"
 
 #include "broker/batch_checker.h"
+#include "broker/counters.h"
 #include "broker/transactions/transactions.h"
 #include "controller/controller.h"
 #include "coordinators/groups/service.h"
@@ -14,7 +15,8 @@ Shard::Shard(Node& node, size_t index, size_t max_open_files)
       replicas_(node.runtime, node.config, *node.controller, index, max_open_files),
       groups_(std::make_unique<coordinators::GroupService>(node.runtime, node.config, node.capacity)),
       transactions_(std::make_unique<Transactions>(*this)),
-      batch_checker_(std::make_unique<BatchChecker>(node)) {}
+      batch_checker_(std::make_unique<BatchChecker>(node)),
+      counters_(std::make_unique<Counters>()) {}
 
 Shard::~Shard() = default;
 
@@ -24,6 +26,7 @@ void Shard::publish(metadata::ImagePtr image) {
   groups_->on_image(image_);
   for (const metadata::TopicChange& change : metadata::changed_topics(*before, *image_)) {
     if (change.before) rules_.erase(change.before->id);
+    if (!change.after) counters_->retire(change.before->id);
     const std::string& name = (change.after ? change.after : change.before)->name;
     if (name == metadata::kOffsetsTopic) update_coordinators(*groups_, change);
     if (name == metadata::kTransactionsTopic) update_coordinators(transactions_->service, change);

@@ -29,6 +29,7 @@ class Meters;
 namespace millrace::broker {
 
 class BatchChecker;
+struct Counters;
 class RequestMemory;
 class Shard;
 struct Transactions;
@@ -44,6 +45,9 @@ struct Node {
   std::shared_ptr<security::Meters> meters;
   std::shared_ptr<RequestMemory> memory;
   std::shared_ptr<coordinators::Capacity> capacity;
+
+  const io::Instant started = runtime.clock.now();
+  const int64_t started_ms = runtime.clock.wall_ms();
 
   io::LogLimiter closed_connections{runtime.clock};
   io::LogLimiter refused_logins{runtime.clock};
@@ -69,6 +73,7 @@ class Shard {
   coordinators::GroupService& groups() { return *groups_; }
   Transactions& transactions() { return *transactions_; }
   BatchChecker& batch_checker() { return *batch_checker_; }
+  Counters& counters() { return *counters_; }
   // The state that is kept in a partition that this loop leads. Null for any other, and after close().
   coordinators::Shard* coordinator_of(const PartitionId& id);
 
@@ -96,6 +101,7 @@ class Shard {
   std::unique_ptr<coordinators::GroupService> groups_;
   std::unique_ptr<Transactions> transactions_;
   std::unique_ptr<BatchChecker> batch_checker_;
+  std::unique_ptr<Counters> counters_;
 };
 
 }  // namespace millrace::broker

@@ -37,6 +37,20 @@ class Service {
                   });
   }
 
+  // Calls `look(machine)` for each shard that is loaded, and returns how many are not. See Shard::machine().
+  template <typename Look>
+  size_t look_at_all(const Look& look) const {
+    size_t loading = 0;
+    for (const auto& [index, shard] : shards_) {
+      if (const StateMachine* machine = shard.machine()) {
+        look(static_cast<const Machine&>(*machine));
+      } else {
+        ++loading;
+      }
+    }
+    return loading;
+  }
+
  protected:
   Service(io::Runtime& runtime, io::Millis write_timeout)
       : runtime_(runtime), write_timeout_(write_timeout) {}

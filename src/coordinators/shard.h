@@ -66,6 +66,8 @@ class Shard {
 
   // Calls `work` only if the state is loaded: for news that a machine also takes in when it starts.
   void notify(const std::function<void(StateMachine&, Step&)>& work);
+  // Null until loaded. For metrics alone: it may be ahead of the log.
+  const StateMachine* machine() const { return machine_.get(); }
 
  private:
   struct Access {

@@ -49,10 +49,12 @@ constexpr int16_t request_header_version(bool flexible) { return flexible ? 2 : 
 }  // namespace detail
 
 template <Message Response>
-io::Outgoing frame_response(int32_t correlation_id, const Response& response, int16_t version) {
+io::Outgoing frame_response(int32_t correlation_id, const Response& response, int16_t version,
+                            ErrorCode* first_error = nullptr) {
   Writer writer = detail::begin_frame();
   encode(writer, ResponseHeader{correlation_id}, detail::response_header_version<Response>(version));
   encode(writer, response, version);
+  if (first_error != nullptr) *first_error = writer.first_error();
   return detail::finish_frame(std::move(writer));
 }
 

@@ -23,7 +23,10 @@ class Writer {
   }
 
   void write(bool value) { *extend(1) = value ? 1 : 0; }
-  void write(ErrorCode code) { write(static_cast<int16_t>(code)); }
+  void write(ErrorCode code) {
+    if (first_error_ == ErrorCode::none) first_error_ = code;
+    write(static_cast<int16_t>(code));
+  }
   void write(const Uuid& id) { write_raw(id.bytes); }
 
   void write_raw(ByteView bytes) {
@@ -69,6 +72,9 @@ class Writer {
   // As one buffer. No io::FileRange may have been written.
   Bytes finish_bytes() &&;
 
+  // Of all the error codes written, at any depth of a message.
+  ErrorCode first_error() const { return first_error_; }
+
  private:
   uint8_t* extend(size_t size) {
     if (size > out_.bytes.size() - used_) grow(size);
@@ -81,6 +87,7 @@ class Writer {
 
   io::Outgoing out_;
   size_t used_ = 0;  // The rest of out_.bytes is spare room.
+  ErrorCode first_error_ = ErrorCode::none;
 };
 
 }  // namespace millrace::protocol

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "coordinators/groups/consumer/records.h"
@@ -81,6 +82,11 @@ class GroupCoordinator final : public StateMachine {
                                                            const std::string& group_id) const;
 
   const StoredGroups& stored() const { return context_.stored; }
+  // Calls `look(id, membership)` for each group.
+  template <typename Look>
+  void for_each_group(const Look& look) const {
+    for (const auto& [id, group] : groups_) look(id, std::as_const(*group.members));
+  }
 
  private:
   struct Group {
