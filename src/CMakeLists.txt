@@ -21,8 +21,8 @@ millrace_layer(replication USES storage client metadata config)
 millrace_layer(coordinators USES replication LIBRARIES re2)
 millrace_layer(broker USES coordinators controller)
 millrace_layer(explain USES client)
-millrace_layer(migrate USES client)
-millrace_layer(http USES json explain broker LIBRARIES crypto)
+millrace_layer(migrate USES client LIBRARIES re2)
+millrace_layer(http USES json explain broker LIBRARIES crypto prometheus-cpp-core)
 millrace_layer(cli USES http migrate)
 
 # Adds the generated codecs, and the target `generated` that makes them.

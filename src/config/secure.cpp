@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "config/http.h"
 #include "config/initial_users.h"
 #include "config/listener_security.h"
 #include "config/text.h"
@@ -49,11 +50,6 @@ Result<> check_brokers_prove_themselves(const Entries& entries, const BrokerConf
       "login, so anyone there could act as any user; set inter.broker.listener.name to one with SASL "
       "or ssl.client.auth=required or, if only brokers can reach it, add User:ANONYMOUS to super.users",
       listener->name);
-}
-
-bool is_loopback(std::string_view host) {
-  const bool is_number = host.find_first_not_of("0123456789.") == std::string_view::npos;
-  return lowercase(host) == "localhost" || host == "::1" || (is_number && host.starts_with("127."));
 }
 
 void warn_of_open_listeners(const BrokerConfig& config, Warnings& warnings) {

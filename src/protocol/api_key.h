@@ -111,10 +111,10 @@
   X(log_start, 10100, "LogStart")                       \
   X(copy_batches, 10101, "CopyBatches")                 \
   X(cleaned_offsets, 10102, "CleanedOffsets")           \
+  X(measure_lag, 10103, "MeasureLag")                   \
   X(describe_rebalances, 10200, "DescribeRebalances")   \
   X(describe_traffic, 10201, "DescribeTraffic")         \
   X(plan_moves, 10202, "PlanMoves")                     \
-  X(drain_broker, 10203, "DrainBroker")                 \
   X(import_batches, 10300, "ImportBatches")             \
   X(steer_import, 10301, "SteerImport")                 \
   X(forward_request, 10006, "ForwardRequest")

@@ -2,6 +2,7 @@
 
 from harness.broker import Broker, Settings
 from harness.paths import millrace_binary
+from harness.process import free_port
 from harness.security import Security
 
 
@@ -11,7 +12,11 @@ class Millrace(Broker):
     clean_exit_codes = (0,)
 
     def _base_settings(self) -> Settings:
-        return {"listeners": f"PLAINTEXT://{self.bootstrap}", "log.dirs": str(self.data_dir)}
+        return {
+            "listeners": f"PLAINTEXT://{self.bootstrap}",
+            "http.listener": f"127.0.0.1:{free_port()}",
+            "log.dirs": str(self.data_dir),
+        }
 
     def _security_settings(self, security: Security) -> Settings:
         users = {"sasl.initial.users": ",".join(security.first_users)} if security.first_users else {}

@@ -14,9 +14,10 @@ const std::vector<Api>& served_apis() {
   static const std::vector<Api> apis = [] {
     std::vector<Api> all;
     for (const auto family :
-         {versions_apis, cluster_apis, produce_apis, fetch_apis, positions_apis, replicas_apis, upkeep_apis,
-          metadata_apis, topics_apis, leaders_apis, configs_apis, producer_ids_apis, groups_apis,
-          offsets_apis, transactions_apis, acls_apis, users_apis, quotas_apis, login_apis}) {
+         {versions_apis, cluster_apis,  produce_apis,      fetch_apis,   positions_apis, replicas_apis,
+          upkeep_apis,   metadata_apis, topics_apis,       leaders_apis, configs_apis,   producer_ids_apis,
+          groups_apis,   offsets_apis,  transactions_apis, acls_apis,    users_apis,     quotas_apis,
+          login_apis,    traffic_apis,  log_dirs_apis,     import_apis,  balancing_apis}) {
       std::ranges::copy(family(), std::back_inserter(all));
     }
     std::ranges::sort(all, {}, &Api::key);

@@ -7,6 +7,7 @@
 #include "broker/api/first_batches.h"
 #include "broker/api/needs.h"
 #include "broker/api/throttle.h"
+#include "broker/api/traffic.h"
 #include "broker/identity.h"
 #include "broker/shard.h"
 #include "io/task.h"
@@ -116,7 +117,10 @@ io::Task<io::Outgoing> Gate::run(Request& request, ByteView body) {
       response.throttle_time_ms = static_cast<int32_t>(request.throttle.count());
     }
   }
-  co_return protocol::frame_response(request.correlation_id, response, request.version);
+  protocol::ErrorCode error{};
+  io::Outgoing reply = protocol::frame_response(request.correlation_id, response, request.version, &error);
+  if (error != protocol::ErrorCode::none) count_error(request, error);
+  co_return reply;
 }
 
 template <typename Message, auto handler, typename... Declared>
