@@ -7,7 +7,13 @@ import { argv } from "node:process";
 import { fileURLToPath, URL } from "node:url";
 
 const BUNDLED = ["preact", "uplot"];
-const TYPES = { ".css": "text/css", ".html": "text/html", ".js": "text/javascript", ".svg": "image/svg+xml", ".txt": "text/plain" };
+const TYPES = {
+  ".css": "text/css",
+  ".html": "text/html",
+  ".js": "text/javascript",
+  ".svg": "image/svg+xml",
+  ".txt": "text/plain",
+};
 
 const source = fileURLToPath(new URL(".", import.meta.url));
 const folder = resolve(argv[2]);

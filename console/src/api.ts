@@ -64,8 +64,8 @@ export interface BrokerTraffic {
   bytes_in: number;
   bytes_out: number;
   records_in: number;
+  /** These two are -1 for a user who may not describe the cluster. Connections are those open now. */
   requests: number;
-  /** Open now. */
   connections: number;
 }
 
@@ -118,7 +118,7 @@ export interface Scan {
   ranges: Range[];
   /** The most records to return from EACH range. At most 500. */
   limit: number;
-  /** Keeps the records whose key, value, or a header's name or value holds this text. Ignores ASCII case. */
+  /** Keeps the records whose key, value, or a header's name or value holds this text. Ignores ASCII case. 256 bytes at most. */
   search: string;
   /** Leaves out aborted records, and stops at an open transaction. */
   committed_only: boolean;
