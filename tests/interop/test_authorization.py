@@ -20,6 +20,8 @@ from support.wire import Error, framed
 ANSWERS = Path(__file__).with_name("authorization") / "answers.txt"
 HEADER = "# What Apache Kafka 4.4 answers to each row of table.py. Written by test_authorization.py --record-answers."
 DESCRIBE_REBALANCES = 10200
+# Kafka lacks these, so their ACLs are tested with their features.
+OWN_APIS = [DESCRIBE_REBALANCES, 10201, 10202, 10300, 10301]
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +49,7 @@ def test_answers_are_kafkas(row, guarded_broker, answers, pytestconfig):
 @pytest.mark.millrace_only
 def test_table_has_every_version_of_every_api_that_is_advertised(guarded_broker):
     with User(guarded_broker) as user:
-        played = {(DESCRIBE_REBALANCES, 0)}
+        played = {(key, 0) for key in OWN_APIS}
         for row in TABLE:
             key = user.message_class(f"{row.api}Request").API_KEY
             played |= {(key, version) for version in user.versions(row.api) if row.since <= version <= row.until}

@@ -13,10 +13,10 @@ ECHO = str(ROOT / "build" / "asan" / "message_echo")
 API = re.compile("^api ", re.MULTILINE)
 # The schema files that Kafka has classes for: those that declare an API, and these.
 KAFKA_MESSAGES = {"headers", "consumer_offsets", "consumer_group_records", "consumer_protocol"}
+OWN_APIS = {"balancing", "import", "log_start", "membership", "rebalances", "traffic", "upkeep"}
 SCHEMAS = sorted(
     KAFKA_MESSAGES
-    | {path.stem for path in ROOT.glob("src/protocol/schema/*.schema") if API.search(path.read_text())}
-    - {"membership", "log_start", "rebalances", "upkeep"}  # Millrace's own APIs.
+    | {path.stem for path in ROOT.glob("src/protocol/schema/*.schema") if API.search(path.read_text())} - OWN_APIS
 )
 
 # Kafka's classes call a key's stored version its record type, and keep a class for each.

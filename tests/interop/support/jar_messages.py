@@ -10,7 +10,7 @@ from kafka.protocol.api_message import ApiMessage
 from harness import DEPS
 from support.wire import message_class
 
-LACKING = ("ConsumerGroupHeartbeat", "ConsumerGroupDescribe", "TxnOffsetCommit", "DeleteGroups")
+LACKING = ("ConsumerGroupHeartbeat", "ConsumerGroupDescribe", "TxnOffsetCommit", "DeleteGroups", "UnregisterBroker")
 
 
 @functools.cache
