@@ -53,7 +53,7 @@ int write_seeds(const char* folder) {
 int run(int argc, char** argv) {
   log::set_level(log::Level::off);
   for (const Target& target : {messages_target(), broker_target(), batches_target(), sasl_target(),
-                               settings_target(), stored_target()}) {
+                               http_target(), settings_target(), stored_target()}) {
     if (argc == 1) fmt::print("{}\n", target.name);
     if (argc == 1 || target.name != argv[1]) continue;
     chosen = target;

@@ -19,6 +19,7 @@ Target messages_target();
 Target broker_target();
 Target batches_target();
 Target sasl_target();
+Target http_target();
 Target settings_target();
 Target stored_target();
 
