@@ -1,4 +1,4 @@
-# The client library as other projects see it, and what `cmake --install` installs.
+# The client library as other projects see it.
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
@@ -17,11 +17,11 @@ target_link_libraries(millrace_library INTERFACE spdlog fmt isal z snappy lz4 zs
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/millrace)
 write_basic_package_version_file(millraceConfigVersion.cmake COMPATIBILITY SameMajorVersion)
-install(TARGETS millrace)
-install(TARGETS millrace_library EXPORT library INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(DIRECTORY include/millrace TYPE INCLUDE)
-install(EXPORT library NAMESPACE millrace:: FILE millraceConfig.cmake DESTINATION ${package_folder})
-install(FILES ${PROJECT_BINARY_DIR}/millraceConfigVersion.cmake DESTINATION ${package_folder})
+install(TARGETS millrace_library EXPORT library COMPONENT library
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(DIRECTORY include/millrace TYPE INCLUDE COMPONENT library)
+install(EXPORT library NAMESPACE millrace:: FILE millraceConfig.cmake DESTINATION ${package_folder} COMPONENT library)
+install(FILES ${PROJECT_BINARY_DIR}/millraceConfigVersion.cmake DESTINATION ${package_folder} COMPONENT library)
 
 # examples/ is a project of its own. These builds of it, in <build>/examples, are for ./dev demo and clang-tidy.
 add_custom_target(example_programs)

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "base/log.h"
+#include "base/log_sink.h"
 #include "cli/acl.h"
 #include "cli/cluster.h"
 #include "cli/completion.h"
@@ -11,7 +12,9 @@
 #include "cli/group.h"
 #include "cli/kit/command.h"
 #include "cli/log_tool.h"
+#include "cli/manual.h"
 #include "cli/metadata.h"
+#include "cli/migrate.h"
 #include "cli/perf.h"
 #include "cli/produce.h"
 #include "cli/quota.h"
@@ -96,6 +99,7 @@ void add_client_commands(millrace::cli::kit::Command& root) {
   add_acl_commands(root);
   add_quota_commands(root);
   add_explain_commands(root);
+  add_migrate_commands(root);
   add_perf_commands(root);
   add_completion_commands(root);
 }
@@ -141,6 +145,10 @@ int main(int argc, char** argv) {
   const CLI::App* logs = add_log_commands(app, log_options);
 
   if (first_word == cli::kCompleteCommand) return cli::complete(app, std::span(words).subspan(1));
+  if (first_word == cli::kManualCommand) {
+    fmt::print("{}", cli::manual_page(app));
+    return 0;
+  }
 
   using cli::kit::kUsageError;
   try {
@@ -166,7 +174,11 @@ int main(int argc, char** argv) {
     fmt::print(stderr, "{}", app.help());
     return kUsageError;
   } else if (const Result<> served = cli::serve(serve_options); !served) {
-    fmt::print(stderr, "millrace: {}\n", log::printable(served.error().message));
+    if (log::uses_json()) {
+      log::error("{}", served.error().message);
+    } else {
+      fmt::print(stderr, "millrace: {}\n", log::printable(served.error().message));
+    }
     return 1;
   }
   return 0;
