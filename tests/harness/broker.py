@@ -19,7 +19,7 @@ class BrokerError(RuntimeError):
 
 
 class Broker(ABC):
-    """One node on loopback. `folder` holds its log and, in `data_dir`, its data; both outlive a restart.
+    """One node, on loopback by default. `folder` holds its log and, in `data_dir`, its data; both outlive a restart.
 
     `prefix` goes before the command, and must exec it as taskset does, so that `pid` is the broker's own.
     """
@@ -33,6 +33,7 @@ class Broker(ABC):
         folder: Path,
         settings: Settings | None = None,
         *,
+        host: str = "127.0.0.1",
         port: int | None = None,
         prefix: Sequence[str] = (),
         security: Security | None = None,
@@ -40,8 +41,9 @@ class Broker(ABC):
         self.folder = folder
         self.data_dir = folder / "data"
         self.log_path = folder / f"{self.name}.log"
+        self.host = host
         self.port = port or free_port()
-        self.bootstrap = f"127.0.0.1:{self.port}"
+        self.bootstrap = f"{host}:{self.port}"
         self.prefix = list(prefix)
         self.security = security
         self.ports = {name: free_port() for name in security.listeners_added} if security else {}
@@ -64,7 +66,7 @@ class Broker(ABC):
     def _command(self) -> list[str]: ...
 
     def address(self, listener: str) -> str:
-        return f"127.0.0.1:{self.ports[listener]}"
+        return f"{self.host}:{self.ports[listener]}"
 
     @property
     def admin_door(self) -> tuple[int, Login | None]:
@@ -138,6 +140,11 @@ class Broker(ABC):
     @property
     def running(self) -> bool:
         return self._process is not None and self._process.poll() is None
+
+    @property
+    def exit_code(self) -> int | None:
+        """Set if the process has ended and neither `stop` nor `kill` has been called since."""
+        return None if self._process is None else self._process.poll()
 
     @property
     def pid(self) -> int:

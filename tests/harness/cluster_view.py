@@ -46,10 +46,19 @@ def framed(request: Any, version: int) -> bytes:
     return bytes(request.encode(header=True, framed=True))
 
 
-def call(port: int, request: Any, response_class: Any, version: int, login: Login | None = None) -> Any:
+def call(
+    port: int,
+    request: Any,
+    response_class: Any,
+    version: int,
+    login: Login | None = None,
+    *,
+    host: str = "127.0.0.1",
+    timeout: float = TIMEOUT_SECONDS,
+) -> Any:
     """Sends one request on a connection of its own. A login must be for PLAIN."""
     with (
-        socket.create_connection(("127.0.0.1", port), TIMEOUT_SECONDS) as connection,
+        socket.create_connection((host, port), timeout) as connection,
         connection.makefile("rb") as reply,
     ):
 
@@ -57,7 +66,9 @@ def call(port: int, request: Any, response_class: Any, version: int, login: Logi
             connection.sendall(framed(request, version))
             if len(prefix := reply.read(4)) < 4:
                 raise ConnectionResetError(f"the broker on port {port} closed the connection")
-            return response_class.decode(reply.read(int.from_bytes(prefix)), version=version, header=True)
+            if len(body := reply.read(size := int.from_bytes(prefix))) < size:
+                raise ConnectionResetError(f"the broker on port {port} closed the connection within a reply")
+            return response_class.decode(body, version=version, header=True)
 
         if login:
             exchange(SaslHandshakeRequest(mechanism="PLAIN"), SaslHandshakeResponse, 1)
@@ -66,10 +77,18 @@ def call(port: int, request: Any, response_class: Any, version: int, login: Logi
         return exchange(request, response_class, version)
 
 
-def view_from(port: int, topics: Sequence[str] | None = None, login: Login | None = None) -> View:
+def view_from(
+    port: int,
+    topics: Sequence[str] | None = None,
+    login: Login | None = None,
+    *,
+    host: str = "127.0.0.1",
+    timeout: float = TIMEOUT_SECONDS,
+) -> View:
     """Without `topics`, describes them all."""
     asked = None if topics is None else [MetadataRequest.MetadataRequestTopic(name=name) for name in topics]
-    answer = call(port, MetadataRequest(topics=asked, allow_auto_topic_creation=False), MetadataResponse, 7, login)
+    request = MetadataRequest(topics=asked, allow_auto_topic_creation=False)
+    answer = call(port, request, MetadataResponse, 7, login, host=host, timeout=timeout)
     known = {
         topic.name: [
             Partition(p.leader_id, p.leader_epoch, tuple(p.replica_nodes), frozenset(p.isr_nodes))

@@ -17,7 +17,6 @@ SETTINGS = {
     "initLimit": 100,
     "maxSessionTimeout": 60_000,
     "maxClientCnxns": 0,
-    "clientPortAddress": "127.0.0.1",
     "admin.enableServer": "false",
     "4lw.commands.whitelist": "srvr,mntr",
 }
@@ -25,15 +24,20 @@ JVM_FLAGS = (*QUICK_START, "-Xmx256m", "-Dzookeeper.preAllocSize=1024")
 
 
 class ZooKeeperServer:
-    """`folder` holds its settings, its log and, in `data_dir`, its data."""
+    """`folder` holds its settings, its log and, in `data_dir`, its data. `prefix` is as for a Broker."""
 
-    def __init__(self, folder: Path, number: int, peers: Sequence[str]) -> None:
+    def __init__(
+        self, folder: Path, number: int, peers: Sequence[str], *, host: str = "127.0.0.1", prefix: Sequence[str] = ()
+    ) -> None:
         self.folder = folder
         self.data_dir = folder / "data"
         self.log_path = folder / "zookeeper.log"
         self.number = number
+        self.host = host
         self.port = free_port()
-        self.address = f"127.0.0.1:{self.port}"
+        self.address = f"{host}:{self.port}"
+        self.settings = dict(SETTINGS)
+        self._prefix = prefix
         self._peers = peers
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -43,11 +47,12 @@ class ZooKeeperServer:
             return
         self.data_dir.mkdir(parents=True, exist_ok=True)
         (self.data_dir / "myid").write_text(f"{self.number}\n")
-        settings = {**SETTINGS, "clientPort": self.port, "dataDir": self.data_dir.resolve()}
+        own = {"clientPortAddress": self.host, "clientPort": self.port, "dataDir": self.data_dir.resolve()}
+        settings = {**self.settings, **own}
         lines = [*(f"{name}={value}" for name, value in settings.items()), *self._peers]
         (self.folder / "zoo.cfg").write_text("".join(f"{line}\n" for line in lines))
         main = "quorum.QuorumPeerMain" if self._peers else "ZooKeeperServerMain"
-        command = ["java", *JVM_FLAGS, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
+        command = [*self._prefix, "java", *JVM_FLAGS, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"]
         command += ["-cp", f"{DEPS / 'zookeeper' / 'libs'}/*", f"org.apache.zookeeper.server.{main}", "./zoo.cfg"]
         with self.log_path.open("ab") as log:
             self._process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, cwd=self.folder)
@@ -76,6 +81,11 @@ class ZooKeeperServer:
         return self._process is not None and self._process.poll() is None
 
     @property
+    def exit_code(self) -> int | None:
+        """Set if the process has ended and neither `stop` nor `kill` has been called since."""
+        return None if self._process is None else self._process.poll()
+
+    @property
     def pid(self) -> int:
         if self._process is None:
             raise RuntimeError(f"ZooKeeper {self.number} is not running")
@@ -95,7 +105,7 @@ class ZooKeeperServer:
 
     def _ask(self, command: str, label: str) -> str | None:
         try:
-            with socket.create_connection(("127.0.0.1", self.port), timeout=2) as connection:
+            with socket.create_connection((self.host, self.port), timeout=2) as connection:
                 connection.sendall(command.encode())
                 with connection.makefile() as reply:
                     lines = reply.read().splitlines()

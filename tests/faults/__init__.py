@@ -1,0 +1,1 @@
+"""Real faults on a real cluster, and a check of what its clients saw. docs/faults.md describes it."""

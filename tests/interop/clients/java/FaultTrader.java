@@ -1,0 +1,170 @@
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import java.io.FileOutputStream;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.time.Duration;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Random;
+import java.util.stream.Collectors;
+import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.producer.KafkaProducer;
+import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.common.KafkaException;
+import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.errors.TimeoutException;
+import org.apache.kafka.common.serialization.StringDeserializer;
+import org.apache.kafka.common.serialization.StringSerializer;
+
+/**
+ * The trader of tests/faults/clients.py, with its arguments and the events of tests/faults/history.py. This client
+ * speaks KIP-890, which fences late requests, so it keeps its producer through every timeout.
+ */
+public final class FaultTrader {
+  private static final List<String> KINDS = List.of("ledger", "recent", "table");
+  // As in tests/faults/topics.py.
+  private static final int PARTITIONS = 2;
+  private static final int KEYS = 24;
+
+  private final String name;
+  private final String life;
+  private final String round;
+  private final Random choices;
+  private final FileOutputStream history;
+  private final Map<String, Object> shared;
+  private volatile boolean stopping;
+  private int names;
+
+  private FaultTrader(String[] args) throws IOException {
+    name = args[0];
+    life = args[1];
+    round = args[3];
+    choices = new Random(String.join("/", args[2], round, name, life).hashCode());
+    history = new FileOutputStream("%s/%s.%03d.history".formatted(args[4], name, Integer.parseInt(life)));
+    shared = Map.of(
+        "bootstrap.servers", String.join(",", Arrays.copyOfRange(args, 5, args.length)),
+        "request.timeout.ms", 2000,
+        "socket.connection.setup.timeout.ms", 2000,
+        "socket.connection.setup.timeout.max.ms", 2000,
+        "metadata.max.age.ms", 2000,
+        "enable.metrics.push", false);
+  }
+
+  public static void main(String[] args) throws Exception {
+    FaultTrader trader = new FaultTrader(args);
+    Thread main = Thread.currentThread();
+    Runtime.getRuntime().addShutdownHook(new Thread(() -> {
+      trader.stopping = true;
+      try {
+        main.join();
+      } catch (InterruptedException e) {
+        Thread.currentThread().interrupt();
+      }
+    }));
+    trader.trade();
+  }
+
+  private void trade() throws InterruptedException {
+    KafkaConsumer<String, String> consumer = ledgerReader();
+    while (!stopping) {
+      KafkaProducer<String, String> producer = newProducer();
+      String session = unique();
+      try {
+        retried(producer::initTransactions);
+        while (!stopping) transact(producer, consumer, session);
+      } catch (KafkaException | IllegalStateException e) {
+        System.err.println(System.currentTimeMillis() / 1000 + " " + e + ", from " + e.getCause());
+      } finally {
+        producer.close(Duration.ZERO);
+      }
+    }
+  }
+
+  private void transact(KafkaProducer<String, String> producer, KafkaConsumer<String, String> consumer, String session)
+      throws InterruptedException {
+    String transaction = unique();
+    producer.beginTransaction();
+    send(producer, "ledger", session, transaction);
+    for (int more = 1 + choices.nextInt(4); more > 0; more--) {
+      send(producer, KINDS.get(choices.nextInt(KINDS.size())), session, transaction);
+    }
+    producer.flush();
+    Thread.sleep(choices.nextInt(300));
+    for (var got : consumer.poll(Duration.ofMillis(5))) {
+      String write = new String(got.headers().lastHeader("write").value(), UTF_8);
+      record("Poll", name, got.topic() + "-" + got.partition(), got.offset(), write, now(), true, transaction);
+    }
+    if (choices.nextInt(8) == 0) {
+      retried(producer::abortTransaction);
+    } else {
+      record("Committing", transaction, now());
+      retried(producer::commitTransaction);
+      record("Committed", transaction);
+    }
+  }
+
+  private void send(KafkaProducer<String, String> producer, String kind, String session, String transaction) {
+    TopicPartition to = new TopicPartition(kind + "." + round, choices.nextInt(PARTITIONS));
+    String write = unique();
+    String key = kind.equals("table") ? "key-" + choices.nextInt(KEYS) : null;
+    boolean tombstone = key != null && choices.nextInt(5) == 0;
+    var message = new ProducerRecord<>(to.topic(), to.partition(), key, tombstone ? null : write);
+    message.headers().add("write", write.getBytes(UTF_8));
+    record("Send", write, name, to.toString(), now(), key, tombstone, session, transaction);
+    producer.send(message, (stored, error) -> {
+      if (error != null) record("Failed", write, error.getClass().getSimpleName(), false);
+      else record("Ack", write, stored.hasOffset() ? stored.offset() : null);
+    });
+  }
+
+  private KafkaProducer<String, String> newProducer() {
+    Map<String, Object> settings = new HashMap<>(shared);
+    settings.putAll(Map.of("transactional.id", name, "transaction.timeout.ms", 10_000, "max.block.ms", 10_000));
+    settings.put("delivery.timeout.ms", 15_000);
+    return new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer());
+  }
+
+  private KafkaConsumer<String, String> ledgerReader() {
+    Map<String, Object> settings = new HashMap<>(shared);
+    settings.putAll(Map.of("isolation.level", "read_committed", "auto.offset.reset", "earliest"));
+    var consumer = new KafkaConsumer<>(settings, new StringDeserializer(), new StringDeserializer());
+    var partitions = List.of(new TopicPartition("ledger." + round, 0), new TopicPartition("ledger." + round, 1));
+    partitions.forEach(partition -> record("Seek", name, partition.toString(), 0));
+    consumer.assign(partitions);
+    return consumer;
+  }
+
+  private static void retried(Runnable step) {
+    while (true) {
+      try {
+        step.run();
+        return;
+      } catch (TimeoutException e) {
+        System.err.println(System.currentTimeMillis() / 1000 + " " + e);
+      }
+    }
+  }
+
+  private String unique() {
+    return name + "." + life + "/" + names++;
+  }
+
+  private static double now() {
+    return System.nanoTime() / 1e9;
+  }
+
+  /** No text in an event needs escaping. */
+  private synchronized void record(Object... fields) {
+    String line = Arrays.stream(fields)
+        .map(field -> field instanceof String ? "\"" + field + "\"" : String.valueOf(field))
+        .collect(Collectors.joining(", ", "[", "]\n"));
+    try {
+      history.write(line.getBytes(UTF_8));
+    } catch (IOException e) {
+      throw new UncheckedIOException(e);
+    }
+  }
+}
