@@ -2,6 +2,7 @@
 
 #include <millrace/admin.h>
 
+#include "cli/cluster_moves.h"
 #include "cli/kit/json.h"
 #include "cli/kit/table.h"
 #include "cli/kit/text.h"
@@ -93,8 +94,8 @@ void print_as_text(const Status& status) {
 }  // namespace
 
 void add_cluster_commands(kit::Command& root) {
-  kit::Command& command = root.subcommand("cluster", "Look at the cluster")
-                              .subcommand("status", "Show the brokers, and the health of the partitions");
+  kit::Command& cluster = root.subcommand("cluster", "Look at the cluster, balance it, or drain a broker");
+  kit::Command& command = cluster.subcommand("status", "Show the brokers, and the health of the partitions");
   auto& flags = command.keep<kit::ClientFlags>();
   kit::add_client_flags(command, flags);
   command.footer("The exit status is 3 if a partition is under-replicated or has no leader.");
@@ -104,6 +105,7 @@ void add_cluster_commands(kit::Command& root) {
     flags.json ? print_as_json(status) : print_as_text(status);
     return status.health.is_good() ? kit::kSuccess : kUnhealthy;
   });
+  add_move_commands(cluster);
 }
 
 }  // namespace millrace::cli

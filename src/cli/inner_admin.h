@@ -30,6 +30,14 @@ class InnerAdmin {
     });
   }
 
+  // With an answer. It has the time of a change if `is_patient`, and else that of a look.
+  template <typename T, typename Function, typename... Arguments>
+  T call(bool is_patient, Function function, const Arguments&... arguments) {
+    return engine_.run<T>([&](client::Cluster& cluster, io::Executor&) {
+      return timed<T>(cluster, is_patient ? patient_ : brisk_, function, arguments...);
+    });
+  }
+
  private:
   explicit InnerAdmin(const client::ClientSettings& settings);
 

@@ -31,10 +31,24 @@ std::string describe(const metadata::Configs& configs) {
   return text;
 }
 
-std::string describe(const metadata::Broker& broker) {
+std::string_view name_of(metadata::Duty duty) {
+  if (duty == metadata::Duty::draining) return "draining";
+  return duty == metadata::Duty::newcomer ? "newcomer" : "balancing";
+}
+
+std::string describe(const metadata::Import& state) {
+  std::string text =
+      fmt::format("  import source={} compacts={} producer_ceiling={} shared_producers_below={}",
+                  quoted(state.source), state.compacts, state.producer_ceiling, state.shared_producers_below);
+  if (!state.is_open()) text += fmt::format(" own_epoch={} partitions={}", state.own_epoch, state.partitions);
+  return text + "\n";
+}
+
+std::string describe(const metadata::Broker& broker, metadata::Duty duty) {
   const char* state = broker.fenced ? "fenced" : broker.stopping ? "stopping" : "live";
   std::string text = fmt::format("broker {} state={} epoch={} levels={}-{}", broker.id, state, broker.epoch,
                                  broker.oldest_level, broker.newest_level);
+  if (duty != metadata::Duty::none) text += fmt::format(" duty={}", name_of(duty));
   if (broker.rack) text += " rack=" + quoted(*broker.rack);
   for (const metadata::Endpoint& endpoint : broker.endpoints) {
     text += " listener=" +
@@ -63,7 +77,11 @@ std::string describe_metadata(const metadata::View& view, const metadata::Claim&
                   image.level(), view.position.index, image.next_producer_id());
   if (claim.epoch.valid())
     text += fmt::format("controller {} epoch={}\n", name_of(claim.controller), claim.epoch);
-  for (const auto& [id, broker] : image.brokers()) text += describe(broker);
+  for (const auto& [id, broker] : image.brokers()) text += describe(broker, image.duty(id));
+  for (const auto& [id, retirement] : image.retirements()) {
+    text += fmt::format("unregistered {} epoch={} drained={}\n", id, retirement.epoch,
+                        retirement.data_folder.valid());
+  }
   for (const auto& [id, configs] : image.all_broker_configs()) {
     text += fmt::format("broker-settings {}\n{}", id.valid() ? name_of(id) : "default", describe(configs));
   }
@@ -74,6 +92,7 @@ std::string describe_metadata(const metadata::View& view, const metadata::Claim&
   for (const metadata::TopicPtr& topic : image.topics()) {
     text += fmt::format("topic {} id={} partitions={}\n{}", topic->name, topic->id.to_string(),
                         topic->partitions.size(), describe(topic->configs));
+    if (topic->imported) text += describe(*topic->imported);
     for (size_t index = 0; index < topic->partitions.size(); ++index)
       text += describe(topic->partitions[index], index);
   }

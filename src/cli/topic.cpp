@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "cli/cluster_moves.h"
 #include "cli/kit/consent.h"
 #include "cli/kit/json.h"
 #include "cli/kit/table.h"
@@ -30,6 +31,7 @@ struct Options {
   std::vector<std::string> unset;
   bool all = false;
   bool if_needed = false;
+  bool no_wait = false;
   Destination destination;
 };
 
@@ -54,12 +56,18 @@ bool create(Admin& admin, const NewTopic& topic, bool may_exist) {
   }
 }
 
+std::optional<int16_t> replicas_of(const Options& options) {
+  if (!options.replicas) return std::nullopt;
+  if (*options.replicas < 1 || *options.replicas > INT16_MAX)
+    throw kit::UsageError("--replicas must be from 1 to the number of brokers");
+  return static_cast<int16_t>(*options.replicas);
+}
+
 int create_topics(const Options& options) {
   if (options.partitions.value_or(1) < 1) throw kit::UsageError("--partitions must be 1 or more");
-  if (options.replicas.value_or(1) < 1 || options.replicas > INT16_MAX)
-    throw kit::UsageError("--replicas must be from 1 to the number of brokers");
-  NewTopic wanted{.partitions = options.partitions, .configs = parse_configs(options.configs)};
-  if (options.replicas) wanted.replicas = static_cast<int16_t>(*options.replicas);
+  NewTopic wanted{.partitions = options.partitions,
+                  .replicas = replicas_of(options),
+                  .configs = parse_configs(options.configs)};
   Admin admin = patient_admin(options.client);
   for (const std::string& name : options.names) {
     wanted.name = name;
@@ -88,7 +96,8 @@ Changes parse_changes(const Options& options) {
     if (configs.contains(name)) throw kit::UsageError(config::in_quotes(name) + " is both set and unset");
     changes[name] = std::nullopt;
   }
-  if (changes.empty() && !options.partitions) throw kit::UsageError("give --config, --unset or --partitions");
+  if (changes.empty() && !options.partitions && !options.replicas)
+    throw kit::UsageError("give --config, --unset, --partitions or --replicas");
   return changes;
 }
 
@@ -105,6 +114,7 @@ void check_unset_names(Admin& admin, const std::string& topic, const Changes& ch
 
 int alter_topic(const Options& options) {
   const Changes changes = parse_changes(options);
+  const std::optional<int16_t> replicas = replicas_of(options);
   const std::string about = topic_subject(options.name);
   const auto say = [&](const std::string& line) { options.client.json ? void() : kit::say(line); };
   Admin admin = patient_admin(options.client);
@@ -114,6 +124,7 @@ int alter_topic(const Options& options) {
     throw std::runtime_error(
         fmt::format("{} has {}, and cannot lose any", about, kit::counted(had, "partition")));
   if (!options.unset.empty()) check_unset_names(admin, options.name, changes);
+  if (replicas) check_replication_factor(options.client, options.name, *replicas);
 
   if (!changes.empty()) admin.alter_configs(Resource::topic, options.name, changes);
   kit::JsonObject configs;
@@ -129,9 +140,12 @@ int alter_topic(const Options& options) {
   } else if (options.partitions) {
     say(fmt::format("Left {} with its {}.", about, kit::counted(had, "partition")));
   }
-  if (options.client.json)
-    kit::print_json(
-        kit::JsonObject{{"topic", options.name}, {"partitions", partitions}, {"configs", configs}});
+  kit::JsonObject result{{"topic", options.name}, {"partitions", partitions}, {"configs", configs}};
+  if (replicas) {
+    say(change_replication_factor(options.client, options.name, *replicas, !options.no_wait));
+    result["replicas"] = int64_t{*replicas};
+  }
+  if (options.client.json) kit::print_json(result);
   return kit::kSuccess;
 }
 
@@ -251,6 +265,9 @@ void add_alter(kit::Command& command, Options& options) {
       .shown_as("KEY=VALUE");
   command.option("--unset", options.unset, "A config to inherit again").shown_as("KEY");
   command.option("-p,--partitions", options.partitions, "The number to grow to");
+  const kit::Argument replicas =
+      command.option("-r,--replicas", options.replicas, "The new replication factor");
+  command.flag("--no-wait", options.no_wait, "Do not wait for new replicas to catch up").needs(replicas);
   command.runs([&options] { return alter_topic(options); });
 }
 
@@ -282,7 +299,7 @@ void add_topic_commands(kit::Command& root) {
   add("create", "Create topics", add_create);
   add("list", "List topics", add_list);
   add("describe", "Show a topic's partitions, offsets and configs", add_describe);
-  add("alter", "Change a topic's configs, or add partitions", add_alter);
+  add("alter", "Change a topic's configs or replicas, or add partitions", add_alter);
   add("delete", "Delete topics", add_delete);
   add("trim", "Delete a topic's oldest records", add_trim);
 }

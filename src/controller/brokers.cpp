@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "controller/duties.h"
 #include "controller/items.h"
 #include "controller/partition_edits.h"
 #include "controller/partition_rules.h"
@@ -59,7 +60,7 @@ Result<> check_admissible(const Image& image, const Registration& registration) 
                 "Broker {} is running already, with another data folder: give each broker its own broker.id.",
                 id);
   }
-  return {};
+  return check_not_retired(image, id, registration.data_folder);
 }
 
 // False if the draft filled up first.
@@ -125,6 +126,9 @@ Result<std::optional<BrokerEpoch>> register_broker(Draft& draft, const config::B
   MILLRACE_TRY(check_admissible(draft.image(), registration));
   Broker broker = to_broker(registration);
   broker.epoch = BrokerEpoch(at.value);
+  const bool is_new = draft.image().find_broker(broker.id) == nullptr;
+  if (const metadata::Retirement* retirement = draft.image().find_retirement(broker.id))
+    broker.epoch = std::max(broker.epoch, retirement->epoch + 1);
   if (const Broker* found = draft.image().find_broker(broker.id)) {
     if (found->incarnation.valid() && found->incarnation == broker.incarnation) return found->epoch;
     const Broker earlier = *found;
@@ -135,11 +139,16 @@ Result<std::optional<BrokerEpoch>> register_broker(Draft& draft, const config::B
     broker.epoch = std::max(broker.epoch, earlier.epoch + 1);
   }
   draft.add(metadata::BrokerRecord{broker});
+  if (is_new) welcome(draft, config, broker.id);
   draft.set_needs_reconcile(true);
   return broker.epoch;
 }
 
 Result<> check_broker_epoch(const Image& image, BrokerId broker, BrokerEpoch epoch) {
+  if (const metadata::Retirement* retirement = image.find_retirement(broker);
+      retirement != nullptr && retirement->epoch >= epoch) {
+    return fail(Errc::stale_broker_epoch, "Broker {} was unregistered.", broker);
+  }
   const Broker* registered = image.find_broker(broker);
   if (registered == nullptr || registered->epoch < epoch) {
     return fail(Errc::not_controller, "This controller has not seen broker {} register with epoch {}.",

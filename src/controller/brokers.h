@@ -20,8 +20,9 @@ Result<> identify_cluster(Draft& draft, const config::BrokerConfig& config, io::
 // Fences the broker's earlier process, takes it out of every ISR (and ELR, unless it stopped cleanly), and
 // then registers the new one, fenced. `at` is the entry being drafted. No epoch means that the draft is
 // full: commit it and call again. A sole replica leads on, under a new leader epoch.
-// Refusals add nothing: Errc::wrong_cluster, Errc::unsupported (the metadata level), and
-// Errc::duplicate_broker, which lasts only while the id's holder with another data folder is not fenced.
+// Refusals add nothing: Errc::wrong_cluster, Errc::unsupported (the metadata level),
+// Errc::invalid_config (it was drained), and Errc::duplicate_broker, which lasts only while the id's holder
+// with another data folder is not fenced.
 Result<std::optional<metadata::BrokerEpoch>> register_broker(Draft& draft, const config::BrokerConfig& config,
                                                              const Registration& registration,
                                                              metadata::LogIndex at);

@@ -5,6 +5,8 @@
 
 #include "controller/access.h"
 #include "controller/configs.h"
+#include "controller/duties.h"
+#include "controller/imports.h"
 #include "controller/items.h"
 #include "controller/member/member.h"
 #include "controller/partitions.h"
@@ -32,6 +34,26 @@ Result<Request> decode_request(ByteView frame) {
   protocol::Reader reader(frame);
   MILLRACE_TRY(protocol::parse_request_header(reader, true));
   return protocol::decode<Request>(reader.rest(), wire::kVersion);
+}
+
+// A start, but for a replication factor, of which it only checks that one could be made.
+Result<> suppose_start(Draft& draft, const config::BrokerConfig& config, const MoveRequest& request) {
+  if (request.goal == protocol::MoveGoal::balance) return begin_balance(draft);
+  if (request.goal == protocol::MoveGoal::drain) return begin_drain(draft, request.broker);
+  return check_replication_factor(draft.image(), config, request.topic, request.replication_factor);
+}
+
+Result<Progress> start_moves(Draft& draft, const config::BrokerConfig& config, const MoveRequest& request) {
+  if (request.goal == protocol::MoveGoal::replication_factor)
+    return change_replication_factor(draft, config, request.topic, request.replication_factor);
+  MILLRACE_TRY(suppose_start(draft, config, request));
+  return Progress::done;
+}
+
+Result<bool> cancel_moves(Draft& draft, const config::BrokerConfig& config, const MoveRequest& request) {
+  if (request.goal == protocol::MoveGoal::balance) return end_balance(draft, "the balance was cancelled");
+  if (request.goal == protocol::MoveGoal::drain) return cancel_drain(draft, config, request.broker);
+  return fail(Errc::invalid_request, "A new replication factor is cancelled as any reassignment is.");
 }
 
 }  // namespace
@@ -68,6 +90,13 @@ struct Controller::Parts {
     co_return served ? std::move(*outcomes) : refuse_all<T>(items, served.error());
   }
 
+  template <typename T, typename Decide>
+  io::Task<Result<T>> decide_one(Decide decide) {
+    Outcomes<T> outcomes = co_await decide_here<T>(
+        1, [decide = std::move(decide)](Draft& draft) { return Outcomes<T>{decide(draft)}; });
+    co_return std::move(outcomes.front());
+  }
+
   template <typename Request>
   io::Task<Result<io::Outgoing>> answer_at_desk(SharedBytes frame, int32_t correlation_id,
                                                 BrokerId& beating) {
@@ -85,6 +114,8 @@ struct Controller::Parts {
     co_return (co_await ensure_topics({std::move(name)}))[0];
   }
   io::Task<Outcomes<metadata::Partition>> alter_isr(std::vector<IsrChange> changes);
+  io::Task<Result<MoveReport>> steer_moves(MoveRequest request);
+  io::Task<Result<MoveReport>> look_at_moves(MoveRequest request);
   io::Task<protocol::Standing> admit(protocol::Sender sender) {
     co_return desk.standing(co_await desk.admit(std::move(sender)));
   }
@@ -149,6 +180,39 @@ io::Task<Outcomes<metadata::Partition>> Controller::Parts::alter_isr(std::vector
   co_return outcomes;
 }
 
+io::Task<Result<MoveReport>> Controller::Parts::steer_moves(MoveRequest request) {
+  const config::BrokerConfig& config = context.config;
+  if (request.action == protocol::MoveAction::cancel) {
+    const Result<bool> cancelled = co_await decide_one<bool>(
+        [&config, request](Draft& draft) { return cancel_moves(draft, config, request); });
+    if (!cancelled) co_return fail(cancelled.error());
+    co_return MoveReport{.image = follower.view().image, .under_way = *cancelled};
+  }
+  if (request.action != protocol::MoveAction::start) co_return co_await look_at_moves(std::move(request));
+  for (Result<Progress> progress = Progress::more; *progress == Progress::more;) {
+    progress = co_await decide_one<Progress>(
+        [&config, request](Draft& draft) { return start_moves(draft, config, request); });
+    if (!progress) co_return fail(progress.error());
+  }
+  co_return co_await look_at_moves(std::move(request));
+}
+
+// Only the controller answers: an older image would show a goal as reached that has only just been set.
+io::Task<Result<MoveReport>> Controller::Parts::look_at_moves(MoveRequest request) {
+  if (!sequencer.active())
+    co_return fail(Errc::not_controller, "No controller can be reached at the moment: try again.");
+  Draft supposed(follower.image());
+  if (request.action == protocol::MoveAction::show ||
+      request.goal == protocol::MoveGoal::replication_factor) {
+    if (Result<> allowed = suppose_start(supposed, context.config, request); !allowed)
+      co_return fail(std::move(allowed.error()));
+  }
+  co_return co_await io::run_on(context.runtime.pool,
+                                [image = follower.view().image, after = supposed.image(), request] {
+                                  return report_moves(image, after, request);
+                                });
+}
+
 Controller::Controller(io::Runtime& runtime, const config::BrokerConfig& config, metadata::Store& store,
                        metadata::View cached, Host& host)
     : parts_(std::make_unique<Parts>(runtime, config, store, std::move(cached), host)) {}
@@ -158,6 +222,7 @@ Controller::~Controller() = default;
 io::Task<Result<>> Controller::start(Registration self) { return parts_->member.join(std::move(self)); }
 void Controller::abandon(Error why) { parts_->member.abandon(std::move(why)); }
 io::Task<Error> Controller::failure() { return parts_->member.failure(); }
+bool Controller::is_retired() const { return parts_->member.is_retired(); }
 io::Task<> Controller::leave() { return parts_->member.leave(); }
 
 void Controller::republish() { parts_->publisher.repeat(); }
@@ -246,6 +311,27 @@ io::Future<Outcomes<>> Controller::alter_quotas(std::vector<QuotaChange> changes
   return parts_->administer<void>(items, in_mode(mode, [changes = std::move(changes)](Draft& draft) {
                                     return controller::alter_quotas(draft, changes);
                                   }));
+}
+
+io::Future<Outcomes<ImportStatus>> Controller::steer_imports(std::vector<ImportStep> steps) {
+  const size_t items = steps.size();
+  return parts_->administer<ImportStatus>(
+      items, [&context = parts_->context, steps = std::move(steps)](Draft& draft) {
+        return controller::steer_imports(draft, context.config, context.runtime.random, steps);
+      });
+}
+
+io::Future<Result<MoveReport>> Controller::steer_moves(MoveRequest request) {
+  return parts_->run<Result<MoveReport>>([&parts = *parts_, request = std::move(request)]() mutable {
+    return parts.steer_moves(std::move(request));
+  });
+}
+
+io::Future<Result<>> Controller::unregister_broker(BrokerId broker) {
+  return parts_->run<Result<>>([&parts = *parts_, broker] {
+    return parts.decide_one<void>(
+        [broker](Draft& draft) { return controller::unregister_broker(draft, broker); });
+  });
 }
 
 io::Future<Outcomes<>> Controller::ensure_topics(std::vector<std::string> names) {

@@ -17,6 +17,9 @@
 
 namespace millrace::controller {
 
+struct MoveRequest;
+struct MoveReport;
+
 // One broker's whole part in governing the cluster: it follows the metadata log and publishes its images,
 // keeps the broker registered, and is the controller when elected. A single node is always elected.
 //
@@ -41,6 +44,8 @@ class Controller final : public LeaderLink {
   // Makes start() and failure() return `why`.
   void abandon(Error why);
   io::Task<Error> failure();
+  // Whether failure() returned only because the broker was unregistered, which is no fault.
+  bool is_retired() const;
   // Hands over the broker's partitions and the controller's role, in bounded time.
   io::Task<> leave();
   // Finishes the image in hand and publishes no more. Nothing is decided here from now on.
@@ -60,6 +65,9 @@ class Controller final : public LeaderLink {
   io::Future<Outcomes<std::vector<security::Acl>>> delete_acls(std::vector<security::AclFilter> filters);
   io::Future<Outcomes<>> alter_users(std::vector<UserChange> changes);
   io::Future<Outcomes<>> alter_quotas(std::vector<QuotaChange> changes, Mode mode = Mode::commit);
+  io::Future<Outcomes<ImportStatus>> steer_imports(std::vector<ImportStep> steps);
+  io::Future<Result<MoveReport>> steer_moves(MoveRequest request);
+  io::Future<Result<>> unregister_broker(BrokerId broker);
 
   // These reach the controller wherever it is. With default settings; a topic that exists is a success.
   io::Future<Outcomes<>> ensure_topics(std::vector<std::string> names);

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "controller/brokers.h"
+#include "controller/duties.h"
 #include "controller/items.h"
 #include "controller/partition_edits.h"
 #include "controller/partition_rules.h"
@@ -133,12 +134,12 @@ Result<> elect_one(PartitionEdits& edits, Election election, const PartitionName
   return {};
 }
 
-Result<Replicas> target_of(const Image& image, const Partition& partition, const Reassignment& wanted) {
+Result<Replicas> wanted_target(const Image& image, const Partition& partition, const Reassignment& wanted) {
   if (!wanted.replicas) {
     if (partition.reassigning()) return without(partition.replicas, partition.adding);
     return fail(Errc::no_reassignment, "The partition is not being reassigned.");
   }
-  MILLRACE_TRY(check_assignment(image, *wanted.replicas, wanted.replicas->size()));
+  MILLRACE_TRY(check_assignment(image, *wanted.replicas, wanted.replicas->size(), partition.replicas));
   const size_t copies = partition.replicas.size() - partition.removing.size();
   if (!wanted.may_change_replication_factor && wanted.replicas->size() != copies) {
     return fail(Errc::invalid_replication_factor,
@@ -148,12 +149,16 @@ Result<Replicas> target_of(const Image& image, const Partition& partition, const
   return *wanted.replicas;
 }
 
-Result<> reassign_one(PartitionEdits& edits, const Reassignment& wanted) {
+// Sets `overrules` if it gives a replica to a broker that is getting its share, or takes one from it.
+Result<> reassign_one(PartitionEdits& edits, const Reassignment& wanted, bool& overrules) {
   MILLRACE_TRY_VALUE(topic, find_topic_of(edits.image(), wanted.partition));
   Partition next = edits.current(*topic, wanted.partition.index);
-  MILLRACE_TRY_VALUE(target, target_of(edits.image(), next, wanted));
+  MILLRACE_TRY_VALUE(target, wanted_target(edits.image(), next, wanted));
+  const Replicas earlier = target_of(next);
   MILLRACE_TRY(reassign(next, target));
   if (!edits.put(*topic, wanted.partition.index, std::move(next))) return no_room();
+  for (const BrokerId broker : joined(without(earlier, target), without(target, earlier)))
+    overrules |= is_receiving(edits.image().duty(broker));
   return {};
 }
 
@@ -191,10 +196,12 @@ Outcomes<> elect_leaders(Draft& draft, const config::BrokerConfig& config, Elect
 Outcomes<> alter_reassignments(Draft& draft, const config::BrokerConfig& config,
                                const std::vector<Reassignment>& reassignments) {
   PartitionEdits edits(draft, config);
+  bool overrules = false;
   Outcomes<> outcomes = decide_each<void>(
       reassignments, [](const Reassignment& wanted) { return wanted.partition; },
-      [&](const Reassignment& wanted) { return reassign_one(edits, wanted); });
+      [&](const Reassignment& wanted) { return reassign_one(edits, wanted, overrules); });
   edits.finish();
+  if (overrules) end_balance(draft, "stopped balancing, as an operator is reassigning the same brokers");
   // A new replica may be the first that an unclean election can choose.
   draft.set_needs_reconcile(true);
   return outcomes;

@@ -10,12 +10,13 @@ namespace {
 using metadata::Broker;
 using Ring = std::vector<const Broker*>;
 
-// The eligible brokers, one from each rack in turn.
+// The eligible brokers that are not draining, one from each rack in turn.
 Ring make_ring(const metadata::Image& image) {
   std::map<std::optional<std::string>, size_t> seen_in_rack;
   std::map<std::pair<size_t, std::optional<std::string>>, const Broker*> ordered;
   for (const auto& [id, broker] : image.brokers()) {
-    if (broker.eligible()) ordered[{seen_in_rack[broker.rack]++, broker.rack}] = &broker;
+    if (broker.eligible() && !image.is_draining(id))
+      ordered[{seen_in_rack[broker.rack]++, broker.rack}] = &broker;
   }
   Ring ring;
   for (const auto& [position, broker] : ordered) ring.push_back(broker);
@@ -54,7 +55,7 @@ Replicas place_one(const metadata::Image& image, Ring ring, size_t copies, size_
 
   Ring down;
   for (const auto& [id, broker] : image.brokers()) {
-    if (!broker.eligible()) down.push_back(&broker);
+    if (!broker.eligible() && !image.is_draining(id)) down.push_back(&broker);
   }
   rotate_by(down, turn);
   take_across_racks(image, std::move(down), copies, replicas);
@@ -71,10 +72,11 @@ Result<std::vector<Replicas>> place(const metadata::Image& image, int32_t partit
                 replication_factor);
   }
   const auto copies = static_cast<size_t>(replication_factor);
-  if (copies > image.brokers().size()) {
+  if (copies > image.staying_brokers()) {
     return fail(Errc::invalid_replication_factor,
-                "A replication factor of {} needs as many brokers, and the cluster has {}.", copies,
-                image.brokers().size());
+                "A replication factor of {} needs as many brokers, and the cluster has {}{}.", copies,
+                image.staying_brokers(),
+                image.staying_brokers() < image.brokers().size() ? " that are not being drained" : "");
   }
   const Ring ring = make_ring(image);
   if (ring.empty()) return fail(Errc::timed_out, "Every broker is starting or stopping: try again.");
@@ -98,7 +100,8 @@ Replicas widen(const metadata::Image& image, Replicas replicas, size_t copies, s
   return replicas;
 }
 
-Result<> check_assignment(const metadata::Image& image, const Replicas& replicas, size_t replication_factor) {
+Result<> check_assignment(const metadata::Image& image, const Replicas& replicas, size_t replication_factor,
+                          const Replicas& holders) {
   constexpr Errc kInvalid = Errc::invalid_replica_assignment;
   if (replicas.empty()) return fail(kInvalid, "The assignment leaves a partition without replicas.");
   std::set<BrokerId> seen;
@@ -106,6 +109,8 @@ Result<> check_assignment(const metadata::Image& image, const Replicas& replicas
     if (image.find_broker(id) == nullptr) {
       return fail(kInvalid, "The assignment names broker {}, which is not in the cluster.", id);
     }
+    if (image.is_draining(id) && !contains(holders, id))
+      return fail(kInvalid, "The assignment names broker {}, which is being drained.", id);
     if (!seen.insert(id).second)
       return fail(kInvalid, "The assignment gives a partition broker {} twice.", id);
   }

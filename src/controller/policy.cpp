@@ -30,7 +30,7 @@ int16_t default_replication_factor(const metadata::Image& image, const config::B
   if (config.default_replication_factor > 1 || config.given.contains(kReplicationFactorSetting)) {
     return config.default_replication_factor;
   }
-  return static_cast<int16_t>(std::clamp<size_t>(image.brokers().size(), 1, kSafeReplicationFactor));
+  return static_cast<int16_t>(std::clamp<size_t>(image.staying_brokers(), 1, kSafeReplicationFactor));
 }
 
 size_t internal_replication_factor(const config::BrokerConfig& config, std::string_view topic) {

@@ -17,7 +17,7 @@ using metadata::Topic;
 
 size_t copies_due(const Image& image, const config::BrokerConfig& config, const Topic& topic) {
   if (!metadata::is_internal_topic(topic.name)) return 0;
-  return std::min(internal_replication_factor(config, topic.name), image.brokers().size());
+  return std::min(internal_replication_factor(config, topic.name), image.staying_brokers());
 }
 
 // As a reassignment, so that min ISR rises only once the new replicas are in sync.

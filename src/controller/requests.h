@@ -140,6 +140,23 @@ struct QuotaChange {
   std::vector<Step> steps;
 };
 
+struct ImportStep {
+  enum class Action : int8_t { describe, begin, raise, cut_over };
+
+  Action action = Action::describe;
+  NewTopic topic;
+  std::string source;
+  LeaderEpoch leader_epoch;
+  ProducerId producer_id;
+  bool compacts = false;
+};
+
+struct ImportStatus {
+  TopicId id;
+  int32_t partitions = 0;
+  std::optional<metadata::Import> state;
+};
+
 struct ProducerIdBlock {
   ProducerId first;
   int32_t size = 0;

@@ -138,7 +138,7 @@ Result<CreatedTopic> create_topic(Draft& draft, const config::BrokerConfig& conf
 
 NewTopic default_topic(const Image& image, const config::BrokerConfig& config, const std::string& name) {
   if (!is_coordinator_topic(name)) return {.name = name};
-  const size_t copies = std::min(internal_replication_factor(config, name), image.brokers().size());
+  const size_t copies = std::min(internal_replication_factor(config, name), image.staying_brokers());
   const auto factor = static_cast<int16_t>(copies);
   if (name == metadata::kOffsetsTopic) {
     return {.name = name,

@@ -30,6 +30,21 @@ bool Image::is_eligible(BrokerId id) const {
   return broker != nullptr && broker->eligible();
 }
 
+Duty Image::duty(BrokerId id) const {
+  const auto found = duties().find(id);
+  return found != duties().end() ? found->second : Duty::none;
+}
+
+size_t Image::staying_brokers() const {
+  return static_cast<size_t>(
+      std::ranges::count_if(brokers(), [&](const auto& entry) { return !is_draining(entry.first); }));
+}
+
+const Retirement* Image::find_retirement(BrokerId id) const {
+  const auto found = retirements().find(id);
+  return found != retirements().end() ? &found->second : nullptr;
+}
+
 const Configs& Image::broker_configs(BrokerId id) const {
   static const Configs kNone;
   const auto found = cluster_->configs.find(id);

@@ -49,6 +49,8 @@ class Image {
   using Topics = SharedTree<TopicPtr, ByName>;
   using TopicIds = SharedTree<TopicId, ById>;
   using Brokers = std::map<BrokerId, Broker>;
+  using Duties = std::map<BrokerId, Duty>;
+  using Retirements = std::map<BrokerId, Retirement>;
   using BrokerConfigs = std::map<BrokerId, Configs>;
 
   // Empty until the first controller has started.
@@ -59,6 +61,16 @@ class Image {
   bool is_live(BrokerId id) const;
   // Live, and not stopping.
   bool is_eligible(BrokerId id) const;
+
+  // Only brokers that have one are listed.
+  const Duties& duties() const { return cluster_->duties; }
+  Duty duty(BrokerId id) const;
+  bool is_draining(BrokerId id) const { return duty(id) == Duty::draining; }
+  // How many registered brokers are not draining.
+  size_t staying_brokers() const;
+  // None of these is registered.
+  const Retirements& retirements() const { return cluster_->retirements; }
+  const Retirement* find_retirement(BrokerId id) const;
 
   // Dynamic settings: of one broker, and the defaults for all, which are kept under BrokerId().
   const Configs& broker_configs(BrokerId id) const;
@@ -85,6 +97,8 @@ class Image {
 
   // The lowest that no broker has been given.
   ProducerId next_producer_id() const { return next_producer_id_; }
+  // Imported batches may have any id below this, so a broker must not give out one that it still holds.
+  ProducerId producer_id_floor() const { return producer_id_floor_; }
 
  private:
   friend class ImageBuilder;
@@ -94,6 +108,8 @@ class Image {
     int16_t level = kOldestLevel;
     Brokers brokers;
     BrokerConfigs configs;
+    Duties duties;
+    Retirements retirements;
   };
 
   static std::shared_ptr<const Access> no_access();
@@ -108,6 +124,7 @@ class Image {
   std::shared_ptr<const Access> access_ = no_access();
   size_t partition_count_ = 0;
   ProducerId next_producer_id_{0};
+  ProducerId producer_id_floor_{0};
 };
 
 using ImagePtr = std::shared_ptr<const Image>;

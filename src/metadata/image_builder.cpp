@@ -59,6 +59,24 @@ class ImageBuilder {
 
   Result<> operator()(const BrokerRecord& record) {
     cluster().brokers[record.broker.id] = record.broker;
+    cluster().retirements.erase(record.broker.id);
+    return {};
+  }
+
+  Result<> operator()(const DutyRecord& record) {
+    if (image_.find_broker(record.broker) == nullptr)
+      return fail(Errc::corrupt_file, "a record gives a duty to unknown broker {}", record.broker);
+    cluster().duties.erase(record.broker);
+    if (record.duty != Duty::none) cluster().duties.emplace(record.broker, record.duty);
+    return {};
+  }
+
+  Result<> operator()(const RetirementRecord& record) {
+    cluster().retirements.erase(record.broker);
+    if (!record.retirement) return {};
+    cluster().brokers.erase(record.broker);
+    cluster().duties.erase(record.broker);
+    cluster().retirements.emplace(record.broker, *record.retirement);
     return {};
   }
 
@@ -106,6 +124,14 @@ class ImageBuilder {
   Result<> operator()(const TopicConfigRecord& record) {
     MILLRACE_TRY_VALUE(topic, edit(record.topic));
     set_or_remove(topic->configs, record.name, record.value);
+    return {};
+  }
+
+  Result<> operator()(const ImportRecord& record) {
+    MILLRACE_TRY_VALUE(topic, edit(record.topic));
+    topic->imported = record.state;
+    image_.next_producer_id_ = std::max(image_.next_producer_id_, record.state.producer_ceiling);
+    image_.producer_id_floor_ = std::max(image_.producer_id_floor_, record.state.producer_ceiling);
     return {};
   }
 
@@ -243,6 +269,9 @@ std::vector<Record> snapshot_records(const Image& image) {
   std::vector<Record> records{ClusterRecord{image.cluster_id(), image.level()},
                               ProducerIdsRecord{{}, {}, image.next_producer_id()}};
   for (const auto& [id, broker] : image.brokers()) records.emplace_back(BrokerRecord{broker});
+  for (const auto& [id, duty] : image.duties()) records.emplace_back(DutyRecord{id, duty});
+  for (const auto& [id, retirement] : image.retirements())
+    records.emplace_back(RetirementRecord{id, retirement});
   for (const auto& [id, configs] : image.all_broker_configs()) {
     for (const auto& [name, value] : configs) records.emplace_back(BrokerConfigRecord{id, name, value});
   }
@@ -258,6 +287,7 @@ std::vector<Record> snapshot_records(const Image& image) {
     for (const auto& [name, value] : topic->configs) {
       records.emplace_back(TopicConfigRecord{topic->id, name, value});
     }
+    if (topic->imported) records.emplace_back(ImportRecord{topic->id, *topic->imported});
     int32_t index = 0;
     for (const Partition& partition : topic->partitions) {
       records.emplace_back(PartitionRecord{{topic->id, index++}, partition});

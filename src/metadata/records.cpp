@@ -24,6 +24,9 @@ enum class Type : int16_t {
   acl = 10,
   credential = 11,
   quota = 12,
+  duty = 13,
+  retirement = 14,
+  topic_import = 15,
 };
 
 constexpr int16_t kRecordVersion = 0;
@@ -93,6 +96,24 @@ class Encoder {
   void operator()(const AclRecord& record) { put(Type::acl, to_stored(record)); }
   void operator()(const CredentialRecord& record) { put(Type::credential, to_stored(record)); }
   void operator()(const QuotaRecord& record) { put(Type::quota, to_stored(record)); }
+
+  void operator()(const DutyRecord& record) {
+    put(Type::duty, protocol::DutyRecord{record.broker.value, std::to_underlying(record.duty)});
+  }
+
+  void operator()(const RetirementRecord& record) {
+    protocol::RetirementRecord stored{record.broker.value};
+    if (record.retirement)
+      stored.retirement = {record.retirement->epoch.value, record.retirement->data_folder};
+    put(Type::retirement, stored);
+  }
+
+  void operator()(const ImportRecord& record) {
+    const Import& state = record.state;
+    put(Type::topic_import,
+        protocol::ImportRecord{record.topic, state.source, state.compacts, state.producer_ceiling.value,
+                               state.shared_producers_below.value, state.own_epoch.value, state.partitions});
+  }
 
   void end_run() {
     if (run_.packed.empty()) return;
@@ -165,6 +186,29 @@ Record loaded(const protocol::ProducerIdsRecord& stored) {
 
 Record loaded(const protocol::RestartRecord& stored) { return RestartRecord{BrokerId(stored.broker_id)}; }
 
+Result<Record> loaded(const protocol::DutyRecord& stored) {
+  if (stored.duty < 0 || stored.duty > std::to_underlying(Duty::draining))
+    return fail(Errc::corrupt_file, "a DutyRecord has the unknown duty {}", stored.duty);
+  return DutyRecord{BrokerId(stored.broker_id), static_cast<Duty>(stored.duty)};
+}
+
+Record loaded(const protocol::RetirementRecord& stored) {
+  RetirementRecord record{BrokerId(stored.broker_id), std::nullopt};
+  if (stored.retirement)
+    record.retirement = {BrokerEpoch(stored.retirement->broker_epoch), stored.retirement->data_folder};
+  return record;
+}
+
+Record loaded(const protocol::ImportRecord& stored) {
+  return ImportRecord{stored.topic_id,
+                      {.source = stored.source,
+                       .compacts = stored.compacts,
+                       .producer_ceiling = ProducerId(stored.producer_ceiling),
+                       .shared_producers_below = ProducerId(stored.shared_producers_below),
+                       .own_epoch = LeaderEpoch(stored.own_epoch),
+                       .partitions = stored.partitions}};
+}
+
 Result<> append_loaded(const protocol::PartitionsRecord& stored, std::vector<Record>& out) {
   return unpack_partitions(stored.topic_id, stored.packed, out);
 }
@@ -217,6 +261,12 @@ Result<> load(Type type, int16_t version, ByteView body, std::vector<Record>& ou
       return load<protocol::CredentialRecord>(version, body, out);
     case Type::quota:
       return load<protocol::QuotaRecord>(version, body, out);
+    case Type::duty:
+      return load<protocol::DutyRecord>(version, body, out);
+    case Type::retirement:
+      return load<protocol::RetirementRecord>(version, body, out);
+    case Type::topic_import:
+      return load<protocol::ImportRecord>(version, body, out);
   }
   return fail(Errc::unsupported, "record type {} was written by a newer Millrace: run that one",
               std::to_underlying(type));

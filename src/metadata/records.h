@@ -118,9 +118,34 @@ struct QuotaRecord {
   bool operator==(const QuotaRecord&) const = default;
 };
 
-using Record = std::variant<ClusterRecord, BrokerRecord, TopicRecord, PartitionRecord, TopicRemovalRecord,
-                            TopicConfigRecord, BrokerConfigRecord, ProducerIdsRecord, RestartRecord,
-                            GroupConfigRecord, AclRecord, CredentialRecord, QuotaRecord>;
+// From kBalancingLevel on, as is the next. The broker must be registered.
+struct DutyRecord {
+  BrokerId broker;
+  Duty duty = Duty::none;
+
+  bool operator==(const DutyRecord&) const = default;
+};
+
+// Unregisters the broker, which must hold no replica. A BrokerRecord ends the retirement too.
+struct RetirementRecord {
+  BrokerId broker;
+  std::optional<Retirement> retirement;  // None only forgets an earlier one.
+
+  bool operator==(const RetirementRecord&) const = default;
+};
+
+// From kImportLevel on. Replaces the topic's state, and raises the producer ids to its ceiling.
+struct ImportRecord {
+  TopicId topic;
+  Import state;
+
+  bool operator==(const ImportRecord&) const = default;
+};
+
+using Record =
+    std::variant<ClusterRecord, BrokerRecord, TopicRecord, PartitionRecord, TopicRemovalRecord,
+                 TopicConfigRecord, BrokerConfigRecord, ProducerIdsRecord, RestartRecord, GroupConfigRecord,
+                 AclRecord, CredentialRecord, QuotaRecord, DutyRecord, RetirementRecord, ImportRecord>;
 
 // Appends to `out`.
 void encode_records(std::span<const Record> records, Bytes& out);

@@ -17,12 +17,15 @@ using PartitionEpoch = Id<int32_t, struct PartitionEpochTag>;
 
 // A level is a set of record types and versions. This build reads and writes these.
 inline constexpr int16_t kOldestLevel = 1;
-inline constexpr int16_t kNewestLevel = 3;
+inline constexpr int16_t kNewestLevel = 4;
 inline constexpr int16_t kGroupConfigsLevel = 2;
 // A broker that reads only an older level cannot hold a log that has transactions.
 inline constexpr int16_t kTransactionsLevel = 2;
 // ACLs, users and quotas.
 inline constexpr int16_t kAccessLevel = 3;
+// Brokers' duties and retirements.
+inline constexpr int16_t kBalancingLevel = 4;
+inline constexpr int16_t kImportLevel = 4;
 
 inline constexpr std::string_view kOffsetsTopic = "__consumer_offsets";
 inline constexpr std::string_view kTransactionsTopic = "__transaction_state";
@@ -69,6 +72,22 @@ struct Broker {
   }
 };
 
+// What the controller has yet to do for a registered broker. It outlasts the broker's restarts. Stored.
+enum class Duty : int8_t {
+  none = 0,
+  newcomer = 1,   // It joined a cluster that had partitions, and has yet to get its share.
+  balancing = 2,  // An operator asked for a balance, which is not finished.
+  draining = 3,   // It takes no new replicas, and is unregistered once it is empty.
+};
+
+// What is kept of a broker that was unregistered, until its id registers again.
+struct Retirement {
+  BrokerEpoch epoch;   // Its last. That process must stop.
+  Uuid data_folder{};  // If valid, no process may register from this folder.
+
+  bool operator==(const Retirement&) const = default;
+};
+
 struct Partition {
   std::vector<BrokerId> replicas;  // The first is the preferred leader.
   std::vector<BrokerId> isr;
@@ -91,13 +110,31 @@ struct Partition {
   bool reassigning() const { return !adding.empty() || !removing.empty(); }
 };
 
+// Of a topic that is, or was, copied from another cluster.
+struct Import {
+  std::string source;
+  bool compacts = false;              // Before the cut-over too.
+  ProducerId producer_ceiling;        // The ids of the source are below it, and new ones here are not.
+  ProducerId shared_producers_below;  // Both clusters may have given out these ids.
+  // Set by the cut-over: the first leader epoch of other writers, and how many partitions there were.
+  LeaderEpoch own_epoch;
+  int32_t partitions = 0;
+
+  bool operator==(const Import&) const = default;
+
+  bool is_open() const { return !own_epoch.valid(); }
+};
+
 struct Topic {
   TopicId id;
   std::string name;
   std::vector<Partition> partitions;  // By index.
   Configs configs;
+  std::optional<Import> imported{};
 
   bool operator==(const Topic&) const = default;
+
+  bool is_importing() const { return imported && imported->is_open(); }
 
   const Partition* find_partition(int32_t index) const {
     const auto position = static_cast<size_t>(index);

@@ -279,7 +279,7 @@ def test_output_that_is_lost_is_a_failure(cli):
         ("topic create t -r 65537", USAGE, "--replicas must be"),
         ("topic create t -c retention.ms=1,5d", USAGE, "retention.ms: '1,5d' is not a duration"),
         ("topic create t -c compact", USAGE, "--config: 'compact' is not KEY=VALUE"),
-        ("topic alter t", USAGE, "give --config, --unset or --partitions"),
+        ("topic alter t", USAGE, "give --config, --unset, --partitions or --replicas"),
         ("topic trim t", USAGE, "give one of"),
         ("topic trim t --to-end -p ''", USAGE, "names no partition"),
         ("topic trim t --to-time 1700000000", USAGE, "looks like seconds"),

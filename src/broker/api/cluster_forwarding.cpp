@@ -93,7 +93,7 @@ bool is_for_controller(protocol::ApiKey key) {
   return key == create_topics || key == delete_topics || key == create_partitions || key == alter_configs ||
          key == incremental_alter_configs || key == elect_leaders || key == alter_partition_reassignments ||
          key == create_acls || key == delete_acls || key == alter_user_scram_credentials ||
-         key == alter_client_quotas;
+         key == alter_client_quotas || key == unregister_broker || key == plan_moves || key == steer_import;
 }
 
 io::Task<io::Outgoing> run_at_controller(const Api& api, Request& request, ByteView body) {

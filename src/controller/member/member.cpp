@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "controller/brokers.h"
+#include "controller/duties.h"
 
 namespace millrace::controller {
 namespace {
@@ -84,6 +85,9 @@ io::Task<> Member::enter_cluster() {
     if (follower.diverged()) co_await io::sleep(context_.timing.heartbeat);
   }
   if (Result<> known = check_cluster_id(); !known) co_return abandon(std::move(known.error()));
+  // The controller would refuse it too, but it must not become the controller meanwhile.
+  if (Result<> wanted = check_not_retired(context_.image(), self_.id, self_.data_folder); !wanted)
+    co_return abandon(std::move(wanted.error()));
   challenger_.start(self_.data_folder);
   co_await keep_in_touch();
 }
@@ -133,6 +137,10 @@ io::Task<> Member::track_registration() {
                          fmt::format("another process has registered as broker {}: give each broker its own "
                                      "broker.id and its own data folder",
                                      self_.id)});
+    } else if (const metadata::Retirement* retirement = context_.image().find_retirement(self_.id);
+               registered_ && retirement != nullptr && retirement->epoch >= epoch()) {
+      retired_ = !failure_;
+      co_return abandon({Errc::stale_broker_epoch, fmt::format("broker {} was unregistered", self_.id)});
     } else if (seen_in_log_) {
       log::warn("the metadata was restored from before this broker started, so it registers again");
       renew_registration();

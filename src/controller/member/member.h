@@ -24,6 +24,7 @@ class Member {
   // Ends a join() that is waiting, and has failure() return.
   void abandon(Error why);
   io::Task<Error> failure();
+  bool is_retired() const { return retired_; }
   // Hands over its partitions and the controller's role, in bounded time, and falls silent.
   io::Task<> leave();
 
@@ -67,6 +68,7 @@ class Member {
   bool seen_in_log_ = false;
   bool logs_checked_ = false;
   bool stopping_ = false;
+  bool retired_ = false;
   std::optional<Error> failure_;
   io::Scope heartbeats_;
   io::Scope scope_;

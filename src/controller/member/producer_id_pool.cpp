@@ -13,10 +13,20 @@ void ProducerIdPool::top_up(metadata::BrokerEpoch epoch) {
   if (left_ <= low && scope_.empty()) scope_.spawn(reserve(epoch));
 }
 
+// Batches from another cluster may carry these ids.
+void ProducerIdPool::drop_imported() {
+  while (!blocks_.empty() && blocks_.front().first < context_.image().producer_id_floor()) {
+    left_ -= blocks_.front().size;
+    blocks_.pop_front();
+  }
+}
+
 io::Task<Result<ProducerId>> ProducerIdPool::next(metadata::BrokerEpoch epoch) {
   do {
+    drop_imported();
     top_up(epoch);
     if (left_ == 0 && !scope_.empty()) co_await reserved_.wait();
+    drop_imported();
     if (left_ == 0 && failure_) co_return fail(*failure_);
   } while (left_ == 0);
   ProducerIdBlock& block = blocks_.front();

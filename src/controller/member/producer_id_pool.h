@@ -18,6 +18,7 @@ class ProducerIdPool {
   void top_up(metadata::BrokerEpoch epoch);
 
  private:
+  void drop_imported();
   io::Task<> reserve(metadata::BrokerEpoch epoch);
 
   const Context& context_;

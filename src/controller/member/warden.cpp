@@ -19,7 +19,8 @@ Warden::Warden(const Context& context, BrokerId deposed, metadata::BrokerEpoch d
     : context_(context),
       liveness_(context.timing, context.now()),
       last_peer_heard_(context.now()),
-      next_warning_(context.now() + context.timing.patience()) {
+      next_warning_(context.now() + context.timing.patience()),
+      mover_(context, [this](BrokerId broker) { return sessions_[broker].applied; }) {
   // Otherwise the time that it took to replace it and a fresh timer would add up.
   if (deposed.valid()) fence(deposed, deposed_epoch, "it was the controller, and could not be reached");
   context_.sequencer.reconcile_soon();

@@ -5,11 +5,12 @@
 
 #include "controller/member/context.h"
 #include "controller/member/liveness.h"
+#include "controller/member/mover.h"
 
 namespace millrace::controller {
 
 // What a cluster's controller does of its own accord during one term: it probes, fences and unfences
-// brokers, sees stopping ones out, and moves leaders back. On the control loop.
+// brokers, sees stopping ones out, and moves leaders back and replicas about. On the control loop.
 class Warden {
  public:
   struct Beat {
@@ -63,6 +64,7 @@ class Warden {
   std::set<BrokerId> probing_;
   io::Instant last_peer_heard_;
   io::Instant next_warning_;
+  Mover mover_;
   io::Scope scope_;
 };
 

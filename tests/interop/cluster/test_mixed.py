@@ -18,8 +18,8 @@ def claim_levels(broker, levels):
 
 def test_brokers_that_read_different_metadata_levels_run_together(new_cluster):
     cluster = new_cluster()
-    claim_levels(cluster.brokers[1], "1-4")
-    claim_levels(cluster.brokers[2], "1-5")
+    claim_levels(cluster.brokers[1], "1-5")
+    claim_levels(cluster.brokers[2], "1-6")
     cluster.start()
     clients = ClusterClient(cluster)
     topic = clients.create_topic("mixed")
@@ -29,10 +29,10 @@ def test_brokers_that_read_different_metadata_levels_run_together(new_cluster):
         cluster.heal()
     assert clients.values(topic) == [b"without 1", b"without 2", b"without 3"]
     dump = cluster.metadata("dump")
-    assert all(text in dump for text in (" level=3 ", "levels=1-3", "levels=1-4", "levels=1-5"))
+    assert all(text in dump for text in (" level=4 ", "levels=1-4", "levels=1-5", "levels=1-6"))
 
     cluster.stop(2)
-    claim_levels(cluster.brokers[2], "4-5")
+    claim_levels(cluster.brokers[2], "5-6")
     with pytest.raises(BrokerError, match=r"(?s)exited while starting.*level"):
         cluster.start(2)
 

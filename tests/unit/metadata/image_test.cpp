@@ -47,7 +47,11 @@ std::vector<Record> one_of_each() {
       CredentialRecord{"u", config::Mechanism::scram_sha_256,
                        security::ScramCredential{{7}, Bytes(32, 0x11), Bytes(32, 0x22), 4096}},
       QuotaRecord{
-          {{security::Naming::named, "u", security::Naming::by_default}, {std::nullopt, 1024.0, 0.5}}}};
+          {{security::Naming::named, "u", security::Naming::by_default}, {std::nullopt, 1024.0, 0.5}}},
+      DutyRecord{BrokerId(1), Duty::draining},
+      RetirementRecord{BrokerId(7), Retirement{BrokerEpoch(6), id_of(9)}},
+      RetirementRecord{BrokerId(8), std::nullopt},
+      ImportRecord{id_of(0), {"s", true, ProducerId(9), ProducerId(8), LeaderEpoch(7), 6}}};
 }
 
 Bytes encoded(const std::vector<Record>& records) {
@@ -76,7 +80,12 @@ TEST(Records, TheStoredBytesNeverChange) {
       "000a 0000 00000010 02 04 0001 74 0003 553a61 0001 2a 08 03 00",
       "000b 0000 00000056 0001 75 01 01 00000001 07 00000020" + std::string(64, '1') + "00000020" +
           std::string(64, '2') + "00001000",
-      "000c 0000 0000001d 02 0001 75 01 0000 00000002 01 4090000000000000 02 3fe0000000000000"};
+      "000c 0000 0000001d 02 0001 75 01 0000 00000002 01 4090000000000000 02 3fe0000000000000",
+      "000d 0000 00000005 00000001 03",
+      "000e 0000 0000001d 00000007 01 0000000000000006 0000000a000000000000000000000000",
+      "000e 0000 00000005 00000008 ff",
+      "000f 0000 0000002c 00000001000000000000000000000000 0001 73 01 0000000000000009 0000000000000008"
+      "00000007 00000006"};
   // NOLINTEND(bugprone-suspicious-missing-comma)
   for (size_t i = 0; i < expected.size(); ++i) {
     std::string hex = expected[i];
@@ -123,7 +132,7 @@ TEST(Records, NumbersThatNoControllerWritesAreErrors) {
     size_t position;  // In its body.
     uint8_t value;
   };
-  // An ACL's type and operation; a mechanism and iterations; a naming, a limit's kind and its sign.
+  // An ACL's type and operation; a mechanism and iterations; a naming, a limit's kind and its sign; a duty.
   for (const auto& [record, position, value] : std::vector<Damage>{{10, 0, 1},
                                                                    {10, 13, 16},
                                                                    {11, 3, 0},
@@ -131,7 +140,8 @@ TEST(Records, NumbersThatNoControllerWritesAreErrors) {
                                                                    {11, 82, 0x7f},
                                                                    {12, 0, 1},
                                                                    {12, 11, 3},
-                                                                   {12, 12, 0xc0}}) {
+                                                                   {12, 12, 0xc0},
+                                                                   {13, 4, 4}}) {
     Bytes bytes = encoded({one_of_each()[record]});
     bytes[8 + position] = value;
     EXPECT_FALSE(decode_records(bytes)) << record << " at " << position;
@@ -144,7 +154,20 @@ TEST(Image, AccessIsSharedUntilItChangesAndSurvivesASnapshot) {
   EXPECT_EQ(with(image, {TopicRecord{id_of(5), "u"}}).access(), image.access());
   EXPECT_EQ(with(image, {CredentialRecord{"u"}}).access()->users.size(), 0);
   const std::vector<Record> snapshot = snapshot_records(image);
-  for (const Record& record : std::span(all).last(3)) EXPECT_EQ(std::ranges::count(snapshot, record), 1);
+  for (const Record& record : std::span(all).subspan(10, 3))
+    EXPECT_EQ(std::ranges::count(snapshot, record), 1);
+}
+
+TEST(Image, DutiesRetirementsAndImportsSurviveASnapshot) {
+  const std::vector<Record> all = one_of_each();
+  const std::vector<Record> snapshot = snapshot_records(with({}, all));
+  for (const size_t index : {13U, 14U, 16U}) EXPECT_EQ(std::ranges::count(snapshot, all[index]), 1);
+  const Image image = with({}, snapshot);
+  EXPECT_EQ(image.producer_id_floor(), ProducerId(9));
+  EXPECT_TRUE(with(image, {all[1]}).is_draining(BrokerId(1)));
+  const Image retired = with(image, {RetirementRecord{BrokerId(1), Retirement()}});
+  EXPECT_TRUE(retired.brokers().empty() && retired.duties().empty());
+  EXPECT_EQ(apply_records(retired, std::span(all).subspan(13, 1)).error().code, Errc::corrupt_file);
 }
 
 TEST(Image, AGroupIsListedWhileItHasSettings) {
