@@ -7,6 +7,7 @@
 #include "io/files.h"
 #include "metadata/cache.h"
 #include "metadata/embedded/store.h"
+#include "replication/disk_moves.h"
 
 namespace millrace::broker {
 namespace {
@@ -88,6 +89,10 @@ Result<std::vector<std::shared_ptr<io::File>>> claim_data_folders(io::Disk& disk
   for (size_t folder = 0; folder < folders.size(); ++folder) {
     const std::string& path = folders.path(folder);
     auto lock = claim_data_folder(disk, path);
+    if (const Result<> searched =
+            lock ? replication::find_unfinished_moves(disk, folders, folder) : Result<>();
+        !searched)
+      lock = fail(searched.error());
     if (!lock) {
       const Errc cause = lock.error().code;
       if (cause == Errc::in_use && folder > 0) {

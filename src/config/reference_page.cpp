@@ -66,6 +66,16 @@ These are read at the start.
 |---|---|---|---|
 )";
 
+constexpr std::string_view kRunningHeading = R"(
+## Throttles
+
+These broker settings may also be changed while it runs, for one broker or for all. See
+[throttles](replication.md#throttles).
+
+| Name | Default | Allowed | Meaning |
+|---|---|---|---|
+)";
+
 constexpr std::string_view kTopicHeading = R"(
 ## Topic settings
 
@@ -133,10 +143,10 @@ std::string marks(const Setting& setting) {
   return found.empty() ? "" : fmt::format(" (*{}*)", fmt::join(found, "*, *"));
 }
 
-std::string broker_rows() {
+std::string broker_rows(Scope scope) {
   std::string rows;
   for (const Setting& setting : broker_settings()) {
-    if (setting.scope == Scope::start)
+    if (setting.scope == scope)
       rows += fmt::format("| `{}`{} | {}", setting.name, marks(setting), common_cells(setting));
   }
   return rows;
@@ -164,9 +174,9 @@ std::string group_rows() {
 }  // namespace
 
 std::string reference_page() {
-  return fmt::format("{}{}{}{}{}{}{}{}{}{}", kIntroduction, refusal_rows(), kBrokerHeading, broker_rows(),
-                     kTopicHeading, topic_table(true), kGroupHeading, group_rows(), kStoredHeading,
-                     topic_table(false));
+  return fmt::format("{}{}{}{}{}{}{}{}{}{}{}{}", kIntroduction, refusal_rows(), kBrokerHeading,
+                     broker_rows(Scope::start), kRunningHeading, broker_rows(Scope::running), kTopicHeading,
+                     topic_table(true), kGroupHeading, group_rows(), kStoredHeading, topic_table(false));
 }
 
 }  // namespace millrace::config

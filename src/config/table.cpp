@@ -305,6 +305,28 @@ std::vector<Setting> replication_rows() {
   };
 }
 
+// These have no fields: the throttles read them from the layers whenever those change.
+std::vector<Setting> throttle_rows() {
+  constexpr const char* kNoLimit = "9223372036854775807";
+  std::vector<Setting> rows{
+      broker("leader.replication.throttled.rate", int64(0), kNoLimit,
+             "Bytes a second that a broker sends for the replicas in leader.replication.throttled.replicas. "
+             "Followers in sync count, but never wait."),
+      broker(
+          "follower.replication.throttled.rate", int64(0), kNoLimit,
+          "Bytes a second that a broker fetches for the replicas in follower.replication.throttled.replicas. "
+          "Those in sync count, but never wait."),
+      broker("replica.alter.log.dirs.io.max.bytes.per.second", int64(0), kNoLimit,
+             "Bytes a second that a broker copies between its data folders."),
+      broker(
+          "replica.move.max.bytes.per.second", without_zero(int64(-1)), "67108864",
+          "Bytes a second that a broker sends, and that it fetches, to fill replicas that are being added, "
+          "beyond what producers write to them; -1 is no limit."),
+  };
+  for (Setting& row : rows) row.scope = Scope::running;
+  return rows;
+}
+
 std::vector<Setting> spelling_rows() {
   std::vector<Setting> rows;
   for (const Setting& setting : topic_settings()) {
@@ -335,9 +357,10 @@ bool is_utf8(std::string_view text) {
 }  // namespace
 
 const std::vector<Setting>& broker_settings() {
-  static const auto table = merged(
-      {node_rows(), request_rows(), disk_rows(), transaction_rows(), consumer_protocol_rows(), group_rows(),
-       cluster_rows(), replication_rows(), security_rows(), limit_rows(), operation_rows(), spelling_rows()});
+  static const auto table =
+      merged({node_rows(), request_rows(), disk_rows(), transaction_rows(), consumer_protocol_rows(),
+              group_rows(), cluster_rows(), replication_rows(), throttle_rows(), security_rows(),
+              limit_rows(), operation_rows(), spelling_rows()});
   return table;
 }
 

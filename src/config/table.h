@@ -16,6 +16,7 @@ struct TopicConfig;
 
 enum class Scope {
   start,          // A broker setting that is read once.
+  running,        // A broker setting that may change while it runs.
   topic_default,  // The broker-level spelling of a topic setting; may change while running.
   topic,
   group,

@@ -146,10 +146,19 @@ std::vector<Setting> compaction_rows() {
   };
 }
 
+// These have no fields, since every partition holds a copy of those.
+std::vector<Setting> throttled_replicas_rows() {
+  return {
+      topic("leader.replication.throttled.replicas", {}, replicas(), "",
+            "The replicas that obey leader.replication.throttled.rate while they lead.", nullptr),
+      topic("follower.replication.throttled.replicas", {}, replicas(), "",
+            "The replicas that obey follower.replication.throttled.rate while they follow.", nullptr),
+  };
+}
+
 std::vector<Setting> unserved_topic_rows() {
   constexpr const char* kLevel = "No effect: the broker compresses at a fixed level.";
   constexpr const char* kRemote = "No effect: there is no remote storage.";
-  constexpr const char* kReplication = "No effect: replication is not throttled.";
   return {
       stored("compression.gzip.level", {{"compression.gzip.level"}}, without_zero(int32(-1, 9)), "-1",
              kLevel),
@@ -163,8 +172,6 @@ std::vector<Setting> unserved_topic_rows() {
              "No effect: an index grows with its segment."),
       stored("segment.jitter.ms", {{"log.roll.jitter.ms"}, {"log.roll.jitter.hours", kHour}}, int64(0), "0",
              "No effect: segments roll at segment.ms."),
-      stored("leader.replication.throttled.replicas", {}, replicas(), "", kReplication),
-      stored("follower.replication.throttled.replicas", {}, replicas(), "", kReplication),
       stored("local.retention.ms", {{"log.local.retention.ms"}}, int64(-2), "-2", kRemote),
       stored("local.retention.bytes", {{"log.local.retention.bytes"}}, int64(-2), "-2", kRemote),
       stored("remote.copy.lag.ms", {{"log.remote.copy.lag.ms"}}, int64(-1), "0", kRemote),
@@ -183,7 +190,7 @@ std::vector<Setting> unserved_topic_rows() {
 }  // namespace
 
 std::vector<Setting> topic_rows() {
-  return merged({served_topic_rows(), compaction_rows(), unserved_topic_rows()});
+  return merged({served_topic_rows(), compaction_rows(), throttled_replicas_rows(), unserved_topic_rows()});
 }
 
 }  // namespace millrace::config::rows

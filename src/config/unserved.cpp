@@ -92,8 +92,6 @@ Unserved cluster() {
            "replication.quota.*",
            "controlled.shutdown.*",
            "leader.imbalance.per.broker.percentage",
-           "leader.replication.throttled.rate",
-           "follower.replication.throttled.rate",
            "inter.broker.protocol.version",
            "control.plane.listener.name",
            "early.start.listeners",

@@ -31,6 +31,8 @@ int64_t DataFolders::reserve_in(const io::Space& space) const {
 
 bool DataFolders::note_space(size_t folder, const io::Space& space) {
   Folder& noted = folders_[folder];
+  noted.total_bytes = space.total_bytes;
+  noted.usable_bytes = space.usable_bytes;
   const int64_t reserve = reserve_in(space);
   const int64_t room = space.total_bytes > 0 ? space.usable_bytes - reserve : kBoundless;
   noted.reserve = reserve;
@@ -49,6 +51,10 @@ bool DataFolders::note_space(size_t folder, const io::Space& space) {
 
 bool DataFolders::refuses(size_t folder, Writer writer) const {
   return folders_[folder].fill >= (writer == Writer::user ? Fill::full : Fill::exhausted);
+}
+
+bool DataFolders::has_room(size_t folder, uint64_t bytes) const {
+  return !refuses(folder, Writer::user) && std::cmp_greater(folders_[folder].room.load(), bytes);
 }
 
 Result<> DataFolders::admit(size_t folder, size_t bytes, Writer writer) {
@@ -78,7 +84,7 @@ int64_t DataFolders::reserve_of(const std::string& log_folder) const {
   return holder == nullptr ? 0 : holder->reserve.load();
 }
 
-std::optional<size_t> DataFolders::place() {
+std::optional<size_t> DataFolders::place(std::optional<size_t> wished) {
   const auto burden = [this](size_t folder) {
     return std::pair(refuses(folder, Writer::user), folders_[folder].replicas.load());
   };
@@ -86,6 +92,7 @@ std::optional<size_t> DataFolders::place() {
   for (size_t folder = 0; folder < size(); ++folder) {
     if (!has_failed(folder) && (!best || burden(folder) < burden(*best))) best = folder;
   }
+  if (wished && !has_failed(*wished) && !refuses(*wished, Writer::user)) best = wished;
   if (best) count_replicas(*best, 1);
   return best;
 }

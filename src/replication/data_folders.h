@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -9,6 +10,7 @@
 #include "base/result.h"
 #include "config/broker_config.h"
 #include "io/disk.h"
+#include "storage/move_folders.h"
 
 namespace millrace::replication {
 
@@ -17,6 +19,12 @@ class DataFolders {
  public:
   // Internal topics may use half of the reserve, so that consumers go on committing while producers wait.
   enum class Writer : uint8_t { user, internal };
+
+  // What a move between disks has left in a folder.
+  struct Leftover {
+    size_t folder;
+    storage::MoveFolder name;
+  };
 
   explicit DataFolders(const config::BrokerConfig& config);
 
@@ -34,21 +42,29 @@ class DataFolders {
   int64_t reserve_in(const io::Space& space) const;
   // One caller at a time for each folder. True if refuses() has changed.
   bool note_space(size_t folder, const io::Space& space);
+  // As note_space() last saw it.
+  io::Space space(size_t folder) const {
+    return {folders_[folder].total_bytes, folders_[folder].usable_bytes};
+  }
   // Whether anything was admitted between the last two note_space().
   bool was_written(size_t folder) const { return folders_[folder].written; }
   bool is_roomy(size_t folder) const { return folders_[folder].fill == Fill::roomy; }
   bool refuses(size_t folder, Writer writer) const;
+  bool has_room(size_t folder, uint64_t bytes) const;
   // Counts the bytes against the room that was last seen, so that no burst outruns the next look.
   Result<> admit(size_t folder, size_t bytes, Writer writer);
   bool may_preallocate(const std::string& log_folder) const;
   int64_t reserve_of(const std::string& log_folder) const;
 
-  // Counts a new replica in the working folder that has the fewest, a full one only if all are.
-  std::optional<size_t> place();
+  // Counts a new replica in the working folder that has the fewest, a full one only if all are; or in
+  // the one that is wished for, if it works and is not full.
+  std::optional<size_t> place(std::optional<size_t> wished = std::nullopt);
   void count_replicas(size_t folder, int64_t change) { folders_[folder].replicas += change; }
 
   // Of all loops since the start, for reports of progress.
   std::atomic<size_t> logs_wanted = 0, logs_opened = 0;
+  // As the start found them. Filled before any loop runs.
+  std::map<PartitionId, std::vector<Leftover>> unfinished_moves;
 
  private:
   enum class Fill : uint8_t { roomy, tight, full, exhausted };
@@ -61,6 +77,7 @@ class DataFolders {
     std::atomic<Fill> fill = Fill::roomy;
     std::atomic<int64_t> replicas = 0;
     std::atomic<int64_t> reserve = 0;
+    std::atomic<int64_t> total_bytes = -1, usable_bytes = -1;
     std::atomic<int64_t> room_seen = kBoundless;
     std::atomic<int64_t> room = kBoundless;  // Above the reserve.
     std::atomic<int64_t> refused_bytes = 0;  // The size of a write that did not fit.

@@ -4,6 +4,7 @@
 
 #include "records/batch.h"
 #include "replication/fetch_rules.h"
+#include "replication/throttles.h"
 
 namespace millrace::replication {
 namespace {
@@ -113,7 +114,10 @@ class Share final : public Watcher, public std::enable_shared_from_this<Share> {
     for (size_t i = 0; i < items_.size(); ++i) {
       const FetchPlan::Item& item = items_[i];
       FetchOutcome& outcome = reading.outcomes[i];
-      if (Partition* partition = inspect(replicas_, by_, item, outcome)) {
+      Partition* partition = inspect(replicas_, by_, item, outcome);
+      // Not even a new high watermark ends its wait: it could not take that up, and would ask again at once.
+      if (partition != nullptr && is_metered() && is_held_back(*partition, item)) continue;
+      if (partition != nullptr) {
         const size_t room =
             files_left == 0 ? 0 : std::min(item.max_bytes, max_bytes_ - std::min(taken, max_bytes_));
         const storage::ReadRequest request{
@@ -126,6 +130,7 @@ class Share final : public Watcher, public std::enable_shared_from_this<Share> {
         if (fetched && !*fetched)
           fetched = co_await read_cold(item, partition->read(request), outcome.leader_epoch);
         keep(item, std::move(fetched), outcome);
+        if (is_metered()) charge(item, outcome);
         count_memory(outcome.batches, reading);
         taken += io::size_of(outcome.batches);
         files_left -= std::holds_alternative<io::FileRange>(outcome.batches) ? 1 : 0;
@@ -139,6 +144,33 @@ class Share final : public Watcher, public std::enable_shared_from_this<Share> {
     // Left set, this keeps later changes from starting a read that nobody needs.
     reading_ = enough;
     if (changed_ && !enough) read_again();
+  }
+
+  bool is_metered() const { return by_.follower.valid() && replicas_.throttles().any(); }
+
+  // If so, it is read again when the throttle allows.
+  bool is_held_back(const Partition& partition, const FetchPlan::Item& item) {
+    if (item.offset >= partition.end_offset()) return false;
+    const io::Duration wait = replicas_.throttles().wait_to_send(partition, by_.follower);
+    if (wait <= io::Duration()) return false;
+    if (std::exchange(awaits_throttle_, true)) return true;
+    replicas_.loop().schedule(wait, [weak = weak_from_this()] {
+      const auto self = weak.lock();
+      if (!self) return;
+      self->awaits_throttle_ = false;
+      self->on_change();
+    });
+    return true;
+  }
+
+  void charge(const FetchPlan::Item& item, const FetchOutcome& outcome) const {
+    const size_t bytes = io::size_of(outcome.batches);
+    if (bytes == 0) return;
+    if (const Result<Partition*> partition = replicas_.find(item.partition)) {
+      replicas_.throttles().note_sent(
+          **partition, by_.follower,
+          {bytes, item.offset, item.offset + outcome.records, (*partition)->end_offset()});
+    }
   }
 
   bool is_short_of_memory(const Reading& reading) const {
@@ -207,6 +239,7 @@ class Share final : public Watcher, public std::enable_shared_from_this<Share> {
       }
       outcome.aborted = (*partition)->log().aborted_between(item.offset, (*fetched)->next_offset);
     }
+    outcome.records = (*fetched)->next_offset - item.offset;
     outcome.batches = std::move((*fetched)->batches);
   }
 
@@ -239,6 +272,7 @@ class Share final : public Watcher, public std::enable_shared_from_this<Share> {
   size_t readings_ = 0;
   bool reading_ = false;
   bool changed_ = false;
+  bool awaits_throttle_ = false;
 };
 
 // Readers drop a partial batch at the end, but fail on one with no whole batch before it.
@@ -261,7 +295,11 @@ void hold_to_limits(const FetchPlan& plan, std::vector<FetchOutcome>& outcomes) 
   for (size_t i = 0; i < outcomes.size(); ++i) {
     io::Payload& batches = outcomes[i].batches;
     const size_t room = std::min(plan.items[i].max_bytes, plan.max_bytes - std::min(taken, plan.max_bytes));
-    if (taken > 0 && io::size_of(batches) > room) batches = cut_to(room, std::move(batches));
+    if (const size_t size = io::size_of(batches); taken > 0 && size > room) {
+      batches = cut_to(room, std::move(batches));
+      const double share = static_cast<double>(io::size_of(batches)) / static_cast<double>(size);
+      outcomes[i].records = static_cast<int64_t>(static_cast<double>(outcomes[i].records) * share);
+    }
     taken += io::size_of(batches);
   }
 }

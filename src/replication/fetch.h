@@ -48,6 +48,7 @@ struct FetchOutcome {
   io::Payload batches;
   Offset stable_offset;
   std::vector<storage::AbortedTransaction> aborted;  // Among the batches, for a reader of committed ones.
+  int64_t records = 0;                               // The offsets that the batches span.
 
   bool urgent() const { return error || diverged || preferred_replica.valid(); }
 };

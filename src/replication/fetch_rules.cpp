@@ -25,7 +25,9 @@ void compare_logs(Partition& partition, const Fetching& by, const FetchPlan::Ite
   if (item.offset < start) {
     outcome.error = Errc::offset_out_of_range;
   } else if (item.last_fetched_epoch.valid()) {
-    const storage::EpochEnd end = partition.log().end_of_epoch(item.last_fetched_epoch);
+    const storage::EpochEnd end = by.follower.valid()
+                                      ? partition.log().end_of_epoch(item.last_fetched_epoch)
+                                      : partition.end_of_readers_epoch(item.last_fetched_epoch);
     // What lies before the start cannot be compared, and a follower's producer state was built from it.
     const bool unverifiable = by.follower.valid() && item.offset == start &&
                               item.last_fetched_epoch < partition.log().epoch_of(start);

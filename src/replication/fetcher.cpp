@@ -33,8 +33,8 @@ Topic& topic_in(std::vector<Topic>& topics, const TopicId& id) {
 }  // namespace
 
 Fetcher::Fetcher(io::Runtime& runtime, const config::BrokerConfig& config, const controller::LeaderLink& link,
-                 BrokerId leader)
-    : runtime_(runtime), config_(config), link_(link), leader_(leader) {}
+                 Throttles& throttles, BrokerId leader)
+    : runtime_(runtime), config_(config), link_(link), throttles_(throttles), leader_(leader) {}
 
 void Fetcher::set_address(std::optional<io::Address> address) {
   if (address == address_) return;
@@ -108,6 +108,10 @@ io::Task<Result<>> Fetcher::fetch_once(client::Connection& connection) {
           followed = awaiting(id);
         }
       }
+      if (followed != nullptr && followed->partition->log().is_paused()) {
+        co_await await_writable(id);
+        followed = awaiting(id);
+      }
       if (followed != nullptr) receive(*followed, partition, reply->frame);
     }
   }
@@ -115,6 +119,12 @@ io::Task<Result<>> Fetcher::fetch_once(client::Connection& connection) {
   if (!out_of_range_.empty()) restarted = co_await restart_logs(connection);
   co_await finish_chores();
   co_return restarted;
+}
+
+io::Task<> Fetcher::await_writable(PartitionId id) {
+  const auto found = followed_.find(id);
+  const std::shared_ptr<Partition> partition = found != followed_.end() ? found->second.partition : nullptr;
+  while (partition && partition->log().is_paused()) co_await partition->log().resumed();
 }
 
 // A fetch tells the leader that all before its offset is stored here, as safely as the topic demands.
@@ -139,8 +149,10 @@ FetchRequest Fetcher::next_request() {
     // A repair may be left from an earlier connection, and the partition may have come since the syncs began.
     const bool busy = partition.repairing() || partition.sync_if_wanted();
     if (busy) followed.resting_until = std::max(followed.resting_until, now + kShortestRest);
-    if (followed.resting_until > now) wait = std::min(wait, followed.resting_until - now);
-    if (followed.resting_until > now || partition.log().failure() != nullptr) {
+    io::Duration rest = followed.resting_until > now ? followed.resting_until - now : io::Duration();
+    if (throttles_.any()) rest = std::max(rest, throttles_.wait_to_fetch(id, followed.is_level));
+    if (rest > io::Duration()) wait = std::min(wait, rest);
+    if (rest > io::Duration() || partition.log().failure() != nullptr) {
       if (followed.asked) topic_in(request.forgotten_topics_data, id.topic).partitions.push_back(id.index);
       followed.asked.reset();
     } else if (const FetchRequest::Partition position = position_of(followed); position != followed.asked) {
@@ -191,11 +203,13 @@ void Fetcher::receive(Followed& followed, const protocol::FetchResponse::Partiti
     return chores_.push_back({partition.id(), partition.truncate(end)});
   }
   const SharedBytes batches = frame.slice(std::get<ByteView>(reply.records));
-  if (const Result<> stored =
-          partition.replicate(batches, Offset(reply.high_watermark), Offset(reply.log_start_offset));
-      !stored) {
-    return rest(followed, stored.error());
-  }
+  const Offset from = partition.end_offset();
+  const Offset committed(reply.high_watermark);
+  const Result<> stored = partition.replicate(batches, committed, Offset(reply.log_start_offset));
+  followed.is_level = partition.end_offset() >= committed;
+  if (throttles_.any() && !batches.empty())
+    throttles_.note_fetched(partition.id(), {batches.size(), from, partition.end_offset(), committed});
+  if (!stored) return rest(followed, stored.error());
   followed.failures = 0;
 }
 
@@ -208,6 +222,7 @@ io::Task<Result<>> Fetcher::restart_logs(client::Connection& connection) {
     const protocol::LogStartRequest request{id.topic, id.index, before->epoch.value};
     auto reply = co_await connection.call(request, 0, kReplyTimeout);
     if (!reply) co_return fail(reply.error());
+    co_await await_writable(id);
     Followed* followed = awaiting(id);
     if (followed == nullptr) continue;
     if (reply->body.error_code != ErrorCode::none) {

@@ -10,6 +10,7 @@
 #include "io/runtime.h"
 #include "protocol/fetch.h"
 #include "replication/partition.h"
+#include "replication/throttles.h"
 
 namespace millrace::replication {
 
@@ -17,7 +18,7 @@ namespace millrace::replication {
 class Fetcher {
  public:
   Fetcher(io::Runtime& runtime, const config::BrokerConfig& config, const controller::LeaderLink& link,
-          BrokerId leader);
+          Throttles& throttles, BrokerId leader);
 
   // Nothing while the leader has no inter-broker listener.
   void set_address(std::optional<io::Address> address);
@@ -32,7 +33,8 @@ class Fetcher {
     LeaderEpoch epoch;
     std::optional<protocol::FetchRequest::Partition> asked;  // As it stands in the leader's session.
     io::Instant resting_until;
-    int failures = 0;  // In a row.
+    int failures = 0;       // In a row.
+    bool is_level = false;  // The last answer took it to the leader's high watermark.
   };
 
   // Something that must finish before the partition is fetched again.
@@ -50,6 +52,7 @@ class Fetcher {
   protocol::FetchRequest::Partition position_of(const Followed& followed) const;
   Followed* awaiting(const PartitionId& id);
   void receive(Followed& followed, const protocol::FetchResponse::Partition& reply, const SharedBytes& frame);
+  io::Task<> await_writable(PartitionId id);
   io::Task<Result<>> restart_logs(client::Connection& connection);
   io::Task<> finish_chores();
   void rest(Followed& followed, const Error& why);
@@ -57,6 +60,7 @@ class Fetcher {
   io::Runtime& runtime_;
   const config::BrokerConfig& config_;
   const controller::LeaderLink& link_;
+  Throttles& throttles_;
   const BrokerId leader_;
   std::optional<io::Address> address_;
   std::map<PartitionId, Followed> followed_;

@@ -60,14 +60,15 @@ io::Future<std::vector<Whereabouts>> locate_all(io::Runtime& runtime,
 }
 
 // Those that exist are counted first, so that the others fill the emptiest folder.
-std::vector<OpenedLog> place_all(DataFolders& folders, const std::vector<Whereabouts>& located) {
+std::vector<OpenedLog> place_all(DataFolders& folders, const std::vector<Whereabouts>& located,
+                                 const std::vector<WantedLog>& wanted) {
   for (const Whereabouts& where : located) {
     if (where && *where) folders.count_replicas(**where, 1);
   }
   std::vector<OpenedLog> logs;
   for (const Whereabouts& where : located) {
     OpenedLog& log = logs.emplace_back();
-    if (where) log.folder = *where ? *where : folders.place();
+    if (where) log.folder = *where ? *where : folders.place(wanted[logs.size() - 1].wished_folder);
     if (!log.folder)
       log.log = where ? fail(Errc::io_failure, "every data folder has failed") : fail(where.error());
   }
@@ -137,7 +138,8 @@ struct Opening {
 io::Task<std::vector<OpenedLog>> open_wanted_logs(io::Runtime& runtime, std::shared_ptr<DataFolders> folders,
                                                   metadata::ImagePtr image, std::vector<WantedLog> wanted) {
   folders->logs_wanted += wanted.size();
-  std::vector<OpenedLog> logs = place_all(*folders, co_await locate_all(runtime, folders, image, wanted));
+  std::vector<OpenedLog> logs =
+      place_all(*folders, co_await locate_all(runtime, folders, image, wanted), wanted);
   Opening opening{runtime, *folders, image, wanted, logs};
   io::Scope lanes;
   std::vector<io::Future<io::Done>> ends;

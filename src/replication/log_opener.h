@@ -20,6 +20,7 @@ struct WantedLog {
   // It may have been stored here before, so it is not made afresh while a data folder cannot be searched.
   bool may_exist = false;
   bool is_only_copy = false;  // No other broker could fill it again, so its absence is worth a warning.
+  std::optional<size_t> wished_folder{};  // If it has to be made.
 };
 
 struct OpenedLog {

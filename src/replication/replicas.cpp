@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "metadata/recovery.h"
+#include "replication/disk_moves.h"
 #include "replication/fetcher.h"
 #include "replication/log_opener.h"
 #include "replication/stray_folders.h"
@@ -41,6 +42,9 @@ Replicas::Replicas(io::Runtime& runtime, const config::BrokerConfig& config, con
       storage_(runtime.clock, runtime.disk, runtime.pool,
                limits_of(config, runtime.loops.size(), max_open_files)),
       isr_keeper_(runtime.clock, link, io::Millis(config.broker_session_timeout_ms)),
+      throttles_(std::make_unique<Throttles>(runtime.clock, config)),
+      disk_moves_(std::make_unique<DiskMoves>(runtime, folders_, *throttles_,
+                                              std::bind_front(&Replicas::note_moved, this))),
       upkeep_(runtime, config, loop_index) {
   check_retention();
 }
@@ -106,6 +110,8 @@ io::Task<io::Done> Replicas::remove_deleted(metadata::ImagePtr next) {
 io::Task<Result<>> Replicas::let_go(PartitionId id, std::string name, Fate fate, metadata::ImagePtr next) {
   const bool removes = fate == Fate::deleted || fate == Fate::moved;
   const std::shared_ptr<Partition> partition = share(id);
+  while (partition && partition->log().is_paused()) co_await partition->log().resumed();
+  disk_moves_->forget(id);
   const std::optional<size_t> home = folder_holding(id);
   const bool reachable = home && !folders_->has_failed(*home);
   if (fate != Fate::deleted && offline_.contains(id)) stranded_.insert(id);
@@ -154,13 +160,17 @@ std::vector<Replicas::Assignment> Replicas::changed_assignments(const metadata::
 
 io::Task<io::Done> Replicas::open_and_update(metadata::ImagePtr next) {
   std::vector<Assignment> assignments = changed_assignments(*next);
+  throttles_->on_image(*image_, *next, std::bind_front(&Replicas::holds, this));
+  disk_moves_->forget_wishes_unless(*next);
   image_ = std::move(next);
+  if (!has_image_) co_await settle_moves();
   upkeep_.set_image(image_);
   for (const auto& [leader, fetcher] : fetchers_) fetcher->set_address(address_of(leader));
   std::vector<Assignment> missing;
   for (Assignment& assignment : assignments) {
     if (const std::shared_ptr<Partition> partition = share(assignment.id())) {
-      while (partition->repairing()) co_await partition->repaired();
+      while (partition->repairing() || partition->log().is_paused())
+        co_await (partition->repairing() ? partition->repaired() : partition->log().resumed());
       apply(partition, assignment);
     } else if (!partitions_.contains(assignment.id())) {
       missing.push_back(std::move(assignment));
@@ -181,7 +191,8 @@ io::Task<io::Done> Replicas::open_and_update(metadata::ImagePtr next) {
 void Replicas::apply(const std::shared_ptr<Partition>& partition, const Assignment& assignment) {
   const metadata::Partition& state = *assignment.topic->find_partition(assignment.index);
   if (state.leader != partition->leader()) leave_fetcher(*partition);
-  partition->apply(state, assignment.config, log_config_of(config_, assignment.config));
+  partition->apply(state, assignment.config, log_config_of(config_, assignment.config),
+                   assignment.topic->imported);
   upkeep_.update(partition);
   if (state.leader == self() && state.replicas.size() > 1) {
     isr_keeper_.add(partition);
@@ -191,7 +202,7 @@ void Replicas::apply(const std::shared_ptr<Partition>& partition, const Assignme
   if (state.leader == self() || !state.leader.valid()) return;
   std::unique_ptr<Fetcher>& fetcher = fetchers_[state.leader];
   if (!fetcher) {
-    fetcher = std::make_unique<Fetcher>(runtime_, config_, link_, state.leader);
+    fetcher = std::make_unique<Fetcher>(runtime_, config_, link_, *throttles_, state.leader);
     fetcher->set_address(address_of(state.leader));
   }
   fetcher->follow(partition);
@@ -213,13 +224,20 @@ std::optional<io::Address> Replicas::address_of(BrokerId broker) const {
 }
 
 io::Task<> Replicas::open(std::vector<Assignment> missing) {
+  // Opened, such a replica would start empty beside its data.
+  std::erase_if(missing, [this](const Assignment& each) {
+    const auto found = unsettled_.find(each.id());
+    if (found != unsettled_.end()) adopt(each, {.log = fail(Errc::io_failure, "{}", found->second.message)});
+    return found != unsettled_.end();
+  });
   std::vector<WantedLog> wanted;
   wanted.reserve(missing.size());
   for (const Assignment& each : missing) {
     const bool may_exist = !has_image_ || stranded_.erase(each.id()) > 0 || postponed_.contains(each.id());
     const bool is_only_copy = !has_image_ && each.topic->find_partition(each.index)->replicas.size() == 1;
     wanted.push_back({storage::folder_name(each.topic->name, each.index), each.topic->id,
-                      log_config_of(config_, each.config), may_exist, is_only_copy});
+                      log_config_of(config_, each.config), may_exist, is_only_copy,
+                      disk_moves_->wished_folder(each.id())});
   }
   // All take their roles together: a leader starts to time its followers, and each change restarts a fetcher.
   std::vector<OpenedLog> logs = co_await open_wanted_logs(runtime_, folders_, image_, std::move(wanted));
@@ -243,6 +261,7 @@ void Replicas::adopt(const Assignment& assignment, OpenedLog opened) {
   const auto partition = std::make_shared<Partition>(id, std::move(name), std::move(log), host);
   partitions_.emplace(id, Held{partition, opened.folder});
   apply(partition, assignment);
+  disk_moves_->on_opened(partition, *opened.folder);
 }
 
 io::Task<std::vector<controller::LogPosition>> Replicas::log_positions(std::vector<PartitionId> partitions) {
@@ -264,6 +283,14 @@ io::Task<std::vector<controller::LogPosition>> Replicas::log_positions(std::vect
   co_return positions;
 }
 
+void Replicas::for_each_partition(const std::function<void(Partition&, size_t folder)>& visit) const {
+  for (const auto& [id, held] : partitions_) {
+    if (held.partition) visit(**held.partition, *held.folder);
+  }
+}
+
+void Replicas::use_meters(std::shared_ptr<CopyMeters> meters) { throttles_->use_meters(std::move(meters)); }
+
 LogEnds Replicas::log_ends() const {
   LogEnds ends;
   for (const auto& [id, held] : partitions_) {
@@ -282,7 +309,8 @@ void Replicas::maintain_soon(const PartitionId& id) {
 
 void Replicas::maintain(const PartitionId& id) {
   const auto partition = share(id);
-  if (partition && partition->maintain(runtime_.clock.wall_ms())) maintain_soon(id);
+  if (partition && (partition->log().is_paused() || partition->maintain(runtime_.clock.wall_ms())))
+    maintain_soon(id);
 }
 
 void Replicas::check_retention() {
@@ -295,6 +323,7 @@ io::Task<bool> Replicas::close() {
   upkeep_.stop();
   fetchers_.clear();
   isr_keeper_.stop();
+  co_await disk_moves_->stop();
   std::vector<io::Future<Result<>>> closings;
   for (const auto& [id, held] : partitions_) {
     const auto& partition = held.partition;

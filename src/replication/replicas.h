@@ -17,7 +17,10 @@
 
 namespace millrace::replication {
 
+class DiskMoves;
 class Fetcher;
+class Throttles;
+struct CopyMeters;
 struct OpenedLog;
 
 // What is wrong with the replicas of one loop. The lists are sorted.
@@ -50,6 +53,19 @@ class Replicas final : PartitionHost {
   // After a folder has failed, filled up or regained room.
   void review_folders();
   std::optional<size_t> folder_holding(const PartitionId& id) const;
+
+  // Starts a move there, or calls one off if that is where it is. Errc::not_leader if it is not held here;
+  // then it is put there should it come.
+  io::Future<Result<>> move_to_folder(const PartitionId& id, size_t folder);
+  const DiskMoves& disk_moves() const { return *disk_moves_; }
+  // Before the first image: shares the throttles' meters with the other loops.
+  void use_meters(std::shared_ptr<CopyMeters> meters);
+  Throttles& throttles() const { return *throttles_; }
+
+  // As last reported.
+  const Health& health() const { return health_; }
+  // Those whose logs are open.
+  void for_each_partition(const std::function<void(Partition&, size_t folder)>& visit) const;
 
   // Of all brokers, this one included.
   void set_offline_replicas(std::shared_ptr<const controller::OfflineReplicas> offline);
@@ -109,6 +125,8 @@ class Replicas final : PartitionHost {
   void leave_fetcher(const Partition& partition);
   std::optional<io::Address> address_of(BrokerId broker) const;
   io::Task<> open(std::vector<Assignment> missing);
+  io::Task<> settle_moves();
+  void note_moved(const PartitionId& id, size_t folder);
   void adopt(const Assignment& assignment, OpenedLog opened);
   void note_unopened(const PartitionId& id, const std::string& name, const OpenedLog& opened);
   void forget(const PartitionId& id);
@@ -129,11 +147,14 @@ class Replicas final : PartitionHost {
   std::map<PartitionId, Held> partitions_;
   std::set<PartitionId> offline_, postponed_;
   std::set<PartitionId> stranded_;  // No longer held, but their folders may lie on a disk that has failed.
+  std::map<PartitionId, Error> unsettled_;  // Why a move that was cut short could not be seen to.
   std::vector<PartitionId> opened_late_;
   bool has_image_ = false;
   Health health_;
   std::function<void(Health)> on_health_;
   std::shared_ptr<const controller::OfflineReplicas> offline_everywhere_;
+  const std::unique_ptr<Throttles> throttles_;
+  const std::unique_ptr<DiskMoves> disk_moves_;
   std::map<BrokerId, std::unique_ptr<Fetcher>> fetchers_;  // By leader.
   std::set<PartitionId> active_;
   Upkeep upkeep_;

@@ -1,8 +1,10 @@
-// What Replicas does about logs that stop and about folders that fail or fill up.
+// What Replicas does about logs that stop and about folders that fail or fill up, and how a replica
+// changes folders.
 
 #include <algorithm>
 
 #include "base/log.h"
+#include "replication/disk_moves.h"
 #include "replication/log_opener.h"
 #include "replication/replicas.h"
 
@@ -29,6 +31,38 @@ void Replicas::use_folders(std::shared_ptr<DataFolders> folders, std::function<v
 std::optional<size_t> Replicas::folder_holding(const PartitionId& id) const {
   const auto found = partitions_.find(id);
   return found != partitions_.end() ? found->second.folder : std::nullopt;
+}
+
+io::Future<Result<>> Replicas::move_to_folder(const PartitionId& id, size_t folder) {
+  const auto refuse = [](Errc code, std::string_view why) {
+    return io::ready<Result<>>(fail(code, "{}", why));
+  };
+  if (folders_->has_failed(folder)) return refuse(Errc::io_failure, "that data folder has failed");
+  if (offline_.contains(id)) return refuse(Errc::io_failure, "the replica is offline");
+  if (std::shared_ptr<Partition> partition = share(id))
+    return disk_moves_->request(std::move(partition), *folder_holding(id), folder);
+  disk_moves_->wish(id, folder);
+  return refuse(Errc::not_leader, "this broker does not hold the partition");
+}
+
+void Replicas::note_moved(const PartitionId& id, size_t folder) {
+  std::optional<size_t>& home = partitions_.at(id).folder;
+  folders_->count_replicas(*std::exchange(home, folder), -1);
+  folders_->count_replicas(folder, 1);
+  // It may have left a full disk, or reached one that has just failed.
+  health_timer_.start(io::Millis(1), [this] { review_folders(); });
+}
+
+io::Task<> Replicas::settle_moves() {
+  for (const auto& [id, left] : folders_->unfinished_moves) {
+    if (!owns(id)) continue;
+    const Result<std::optional<size_t>> target =
+        co_await io::run_on(runtime_.pool, [&disk = runtime_.disk, folders = folders_, image = image_, id] {
+          return settle_move(disk, *folders, *image, id);
+        });
+    if (!target) unsettled_.emplace(id, target.error());
+    if (target && *target) disk_moves_->wish(id, **target);
+  }
 }
 
 Result<> Replicas::admit_write(const Partition& partition, size_t bytes) {

@@ -29,6 +29,8 @@ class Chores final : public Workshop {
   template <typename T>
   io::Future<Result<T>> start(io::Task<Result<T>> chore, Priority priority = Priority::ordinary) {
     if (const Result<> serving = log_.serving(); !serving) return ready<T>(fail(serving.error()));
+    if (log_.paused || (holds_ordinary_ && priority == Priority::ordinary))
+      return ready<T>(fail(Errc::in_use, "the log in {} is being moved", log_.folder));
     if (!scope_.empty() && priority <= running_)
       return ready<T>(fail(Errc::in_use, "the log in {} is being rewritten", log_.folder));
     call_off();
@@ -37,6 +39,8 @@ class Chores final : public Workshop {
   }
 
   void call_off();
+  // While held, no ordinary chore starts.
+  void hold_ordinary(bool held) { holds_ordinary_ = held; }
 
   Result<> roll() override;
   std::shared_ptr<SegmentWriter> begin_replacement(const Segment& first) override;
@@ -65,6 +69,7 @@ class Chores final : public Workshop {
   Inspector& inspector_;
   std::shared_ptr<SegmentWriter> writer_;  // Until the keeper has taken its file.
   Priority running_ = Priority::ordinary;
+  bool holds_ordinary_ = false;
   io::Scope scope_;
 };
 

@@ -12,13 +12,15 @@ constexpr uint64_t kSurveySlice = 4 << 20;
 }  // namespace
 
 io::Task<Result<Scrubbed>> Inspector::survey_from(Offset from, uint64_t max_bytes, Source& source) {
+  while (contents_.paused) co_await contents_.resumed();
   if (const Result<> serving = contents_.serving(); !serving) co_return fail(serving.error());
   from = std::max(from, contents_.segments.front()->base);
   Source used = std::exchange(source, nullptr);
   if (from >= contents_.end_offset()) co_return Scrubbed{contents_.end_offset()};
   const Segment& segment = contents_.segment_of(from);
   std::optional<IndexFile> times;
-  if (used && contents_.find(used->segment) == &segment && from < used->segment.end) {
+  if (used && used->folder == contents_.folder && contents_.find(used->segment) == &segment &&
+      from < used->segment.end) {
     used->holes = segment.holes;
     std::erase_if(used->holes, [&](const Hole& hole) { return hole.end_position > used->segment.size; });
   } else {
@@ -80,6 +82,7 @@ io::Task<Result<>> Inspector::examine_segment(Offset offset) {
 }
 
 io::Task<Result<>> Inspector::recheck(Offset offset) {
+  while (contents_.paused) co_await contents_.resumed();
   if (Result<> serving = contents_.serving(); !serving) co_return serving;
   const Segment& segment = contents_.segment_of(offset);
   co_return co_await pool_.run(

@@ -69,6 +69,15 @@ void LogContents::report_trouble() const {
   if (on_trouble) on_trouble();
 }
 
+io::Future<io::Done> LogContents::resumed() {
+  return paused ? awaiting_resumption.emplace_back().future() : io::ready(io::Done());
+}
+
+void LogContents::resume() {
+  paused = false;
+  for (io::Promise<io::Done>& waiter : std::exchange(awaiting_resumption, {})) waiter.set({});
+}
+
 std::vector<Damage> LogContents::damage() const {
   std::vector<Damage> all;
   for (const auto& segment : segments) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "io/future.h"
 #include "storage/epoch_history.h"
 #include "storage/log_config.h"
 #include "storage/log_start.h"
@@ -43,6 +44,9 @@ struct LogContents {
   Result<> serving() const;
   void stop(const Error& error);
   void report_trouble() const;
+  // Ready once it is not `paused`.
+  io::Future<io::Done> resumed();
+  void resume();
   // From the start on, with neighbours of one kind joined.
   std::vector<Damage> damage() const;
 
@@ -60,10 +64,12 @@ struct LogContents {
   uint32_t newest_generation = 0;
   uint64_t replacements = 0;
   std::function<void()> on_trouble;
+  std::vector<io::Promise<io::Done>> awaiting_resumption;
 
   bool unsaved = false;        // The checkpoint is out of date.
   bool names_unsynced = true;  // At first too: the last process may have died before it synced them.
   bool cutting = false;
+  bool paused = false;  // Its folder is changing disks, so nothing may use a file by its name.
   bool closed = false;
   std::optional<Error> failure;
 };

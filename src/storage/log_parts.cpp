@@ -57,12 +57,14 @@ Log::Parts::CutOutcome Log::Parts::run_cut(io::Disk& disk, const LogSpec& spec, 
 
 // A log that loses its last batch loses that segment too, so another must follow it first.
 Result<> Log::Parts::roll_if_emptied_by(Offset start) {
+  if (contents.paused) return log_is_paused();
   if (start < contents.end_offset() || contents.active().empty()) return {};
   used = true;
   return appender.roll();
 }
 
 void Log::Parts::apply_retention(int64_t now_ms, Offset high_watermark) {
+  if (contents.paused) return;
   Offset start = retained_start(contents, now_ms, high_watermark);
   if (const Result<> rolled = roll_if_emptied_by(start); !rolled) {
     log::warn("{}", rolled.error().message);
@@ -74,6 +76,7 @@ void Log::Parts::apply_retention(int64_t now_ms, Offset high_watermark) {
 // The log comes to rest, is cut on the disk, and is opened again. So no job, index or position that
 // knew the longer log is left.
 io::Future<Result<>> Log::Parts::begin_cut(CutPlan plan) {
+  if (contents.paused) return ready<void>(log_is_paused());
   MILLRACE_CHECK(!appender.has_staged());
   contents.cutting = true;
   chores.call_off();
@@ -111,19 +114,20 @@ Result<> Log::Parts::adopt(CutOutcome outcome) {
   contents = std::move(shorter);
   landmarks = {};
   keeper.emplace(storage, contents, landmarks, pool);
+  if (mover) mover->on_cut();
   return {};
 }
 
 void Log::Parts::end_cut(Result<> outcome) {
   contents.cutting = false;
   std::exchange(cut, std::nullopt)->set(std::move(outcome));
-  if (after_cut) std::exchange(after_cut, nullptr)();
+  if (deferred_ending) std::exchange(deferred_ending, nullptr)();
 }
 
 void Log::Parts::release_if_idle() {
   const io::Instant now = storage.clock.now();
   if (std::exchange(used, false)) last_used = now;
-  if (!last_used || now - *last_used < kIdleAfter) return;
+  if (contents.paused || !last_used || now - *last_used < kIdleAfter) return;
   last_used.reset();
   keeper->release_reserve();
   appender.release_buffers();
@@ -137,8 +141,8 @@ io::Future<Result<>> Log::Parts::begin_ending(io::Callback work) {
   contents.closed = true;
   chores.call_off();
   io::Future<Result<>> ended = ending.emplace().future();
-  if (cut) {
-    after_cut = std::move(work);
+  if (cut || contents.paused) {
+    deferred_ending = std::move(work);
   } else {
     work();
   }

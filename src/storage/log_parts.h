@@ -4,6 +4,7 @@
 
 #include "storage/chores.h"
 #include "storage/log.h"
+#include "storage/mover.h"
 #include "storage/reader.h"
 
 namespace millrace::storage {
@@ -51,7 +52,8 @@ struct Log::Parts {
   std::optional<io::Instant> last_used;         // Unset while the log is idle.
   std::optional<io::Promise<Result<>>> ending;  // Of close() or remove().
   std::optional<io::Promise<Result<>>> cut;
-  io::Callback after_cut;
+  io::Callback deferred_ending;  // Until a cut or a pause is over.
+  std::unique_ptr<Mover> mover;  // Made for its first move.
 };
 
 }  // namespace millrace::storage

@@ -22,6 +22,10 @@ inline std::unexpected<Error> log_is_gone() {
   return fail(Errc::not_leader, "the partition's log was closed");
 }
 
+inline std::unexpected<Error> log_is_paused() {
+  return fail(Errc::not_leader, "the partition's log is changing disks");
+}
+
 // One log's jobs on the pool. Once this is destroyed, no job starts and none reports back.
 class PoolWork {
  public:

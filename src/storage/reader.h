@@ -48,6 +48,9 @@ class Reader {
 
   // These are in reader_time.cpp.
   io::Task<> examine_segment(Offset base);
+  // Without a timestamp, for the largest.
+  io::Task<Result<std::optional<TimedOffset>>> search_after_pause(std::optional<int64_t> timestamp,
+                                                                  Offset limit);
   TimeSearch search_in(const Segment& segment, int64_t timestamp) const;
   // Adds the first segment after the log's first that reaches `timestamp`.
   void add_later_search(std::vector<TimeSearch>& searches, int64_t timestamp) const;

@@ -46,6 +46,7 @@ io::Task<Result<Fetched>> Reader::read_records(ReadRequest request) {
 
 io::Task<Result<ColdRead::Found>> Reader::read_segment(ReadRequest request, size_t memory_bytes) {
   for (bool examined = false;;) {
+    while (contents_.paused) co_await contents_.resumed();
     if (const Result<> in_range = check_range(request.from); !in_range) co_return fail(in_range.error());
     if (finds_nothing(request)) co_return ColdRead::Found{.fetched = {SharedBytes(), request.from}};
     const Segment& segment = contents_.segment_of(request.from);

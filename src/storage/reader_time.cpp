@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "storage/answer.h"
 #include "storage/reader.h"
 
 namespace millrace::storage {
@@ -11,6 +12,12 @@ TimeSearch Reader::search_in(const Segment& segment, int64_t timestamp) const {
 
 io::Task<> Reader::examine_segment(Offset base) { std::ignore = co_await inspector_.examine_segment(base); }
 
+io::Task<Result<std::optional<TimedOffset>>> Reader::search_after_pause(std::optional<int64_t> timestamp,
+                                                                        Offset limit) {
+  co_await contents_.resumed();
+  co_return co_await (timestamp ? offset_for_time(*timestamp, limit) : offset_of_max_timestamp(limit));
+}
+
 void Reader::add_later_search(std::vector<TimeSearch>& searches, int64_t timestamp) const {
   const auto found = std::find_if(
       contents_.segments.begin() + 1, contents_.segments.end(),
@@ -20,6 +27,7 @@ void Reader::add_later_search(std::vector<TimeSearch>& searches, int64_t timesta
 
 // What the first segment says of its timestamps may be true only of records below the start.
 io::Future<Result<std::optional<TimedOffset>>> Reader::offset_for_time(int64_t timestamp, Offset limit) {
+  if (contents_.paused) return launch(scope_, search_after_pause(timestamp, limit));
   const Segment& first = *contents_.segments.front();
   std::vector<TimeSearch> searches;
   if (!first.empty() && first.max_timestamp >= timestamp) searches.push_back(search_in(first, timestamp));
@@ -28,6 +36,7 @@ io::Future<Result<std::optional<TimedOffset>>> Reader::offset_for_time(int64_t t
 }
 
 io::Future<Result<std::optional<TimedOffset>>> Reader::offset_of_max_timestamp(Offset limit) {
+  if (contents_.paused) return launch(scope_, search_after_pause(std::nullopt, limit));
   int64_t later = 0;
   for (const auto& segment : std::span(contents_.segments).subspan(1))
     later = std::max(later, segment->max_timestamp);

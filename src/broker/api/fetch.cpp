@@ -3,6 +3,7 @@
 #include "broker/api/broker_rights.h"
 #include "broker/api/fetch_session.h"
 #include "broker/api/partition_lookup.h"
+#include "broker/api/traffic.h"
 #include "broker/request_memory.h"
 
 namespace millrace::broker {
@@ -143,7 +144,7 @@ class TopicList {
   std::map<std::pair<TopicId, std::string_view>, size_t> positions_;
 };
 
-FetchResponse respond(const Request& request, const FetchRequest& message, FetchSession& session,
+FetchResponse respond(Request& request, const FetchRequest& message, FetchSession& session,
                       const std::vector<std::optional<Errc>>& refusals, std::vector<FetchOutcome> outcomes) {
   FetchResponse response{.session_id = session.id};
   TopicList topics(response.responses);
@@ -154,6 +155,8 @@ FetchResponse respond(const Request& request, const FetchRequest& message, Fetch
     const auto entry = next_entry++;
     FetchOutcome outcome = refusal ? FetchOutcome{refusal} : std::move(*next_outcome++);
     const bool has_data = io::size_of(outcome.batches) > 0;
+    if (has_data)
+      count_fetched(request, entry->topic_id, entry->topic, io::size_of(outcome.batches), outcome.records);
     const bool urgent = outcome.urgent();
     const std::optional<Errc> error = outcome.error;
     auto reply =

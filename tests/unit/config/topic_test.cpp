@@ -93,11 +93,11 @@ TEST(ValidateTopic, AcceptsWhatStreamsSendsAndSaysWhatDoesNothing) {
                                                  {"min.compaction.lag.ms", "0"},
                                                  {"min.cleanable.dirty.ratio", "0.01"},
                                                  {"leader.replication.throttled.replicas", "0:1,1:1"},
+                                                 {"preallocate", "true"},
                                                  {"remote.storage.enable", "false"},
                                                  {"segment.bytes", "52428800"}})
                             .value();
-  EXPECT_EQ(warnings,
-            Warnings{"accepted, but with no effect in Millrace: leader.replication.throttled.replicas"});
+  EXPECT_EQ(warnings, Warnings{"accepted, but with no effect in Millrace: preallocate"});
 }
 
 TEST(ResolveGroup, AValueOutsideThisBrokersBoundsMovesToTheNearest) {
