@@ -3,10 +3,13 @@
 #include <algorithm>
 
 #include "base/log.h"
+#include "base/log_sink.h"
 #include "broker/admission.h"
 #include "broker/broker.h"
 #include "config/load.h"
+#include "controller/controller.h"
 #include "controller/member/signal.h"
+#include "http/server.h"
 #include "io/real/process.h"
 #include "io/real/real_runtime.h"
 
@@ -71,6 +74,7 @@ class Server {
       outcome_ = fail(Errc::io_failure, "stopped, but not every log could be closed cleanly");
   }
 
+  const broker::Broker& broker() const { return broker_; }
   const Result<>& outcome() const { return outcome_; }
 
  private:
@@ -79,7 +83,11 @@ class Server {
     if (started) announce(broker_, broker_.node().config, broker_.node().runtime.loops.size());
     Error why = started ? co_await broker_.failure() : started.error();
     if (!stopping_) {
-      outcome_ = fail(std::move(why));
+      if (started && broker_.node().controller->is_retired()) {
+        log::info("stopping, as {}", why.message);
+      } else {
+        outcome_ = fail(std::move(why));
+      }
       io::end_wait_for_stop_signal();
     }
     ended_.notify();
@@ -99,6 +107,7 @@ Result<> serve(const ServeOptions& options) {
   MILLRACE_TRY_VALUE(loaded, load_settings(options));
   const config::BrokerConfig& config = loaded.config;
   log::set_level(config.logging_level);
+  if (config.logging_json) log::use_json();
   for (const std::string& warning : loaded.warnings) log::warn("{}", warning);
 
   const size_t loops = config.num_loops > 0 ? static_cast<size_t>(config.num_loops) : io::usable_cpus();
@@ -108,14 +117,17 @@ Result<> serve(const ServeOptions& options) {
                 "{} loops need a descriptor limit of {}, and it is {}: lower num.loops or raise ulimit -n",
                 loops, 8 * (loops + 1), io::descriptor_limit());
   }
-  // Declared first so that it outlives the work that the runtime drops when it ends.
+  // Declared first so that they outlive the work that the runtime drops when it ends.
+  http::Server http;
   std::optional<Server> server;
   io::RealRuntime runtime(loops);
   server.emplace(runtime.get(), config);
+  MILLRACE_TRY(http.open(server->broker()));
 
   runtime.block_on(runtime.get().control, server->begin());
   if (const char* signal = io::wait_for_stop_signal()) log::info("stopping on {}", signal);
   runtime.block_on(runtime.get().control, server->end());
+  http.close();
   MILLRACE_TRY(server->outcome());
   log::info("stopped cleanly");
   return {};

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "config/credentials.h"
+#include "config/http.h"
 #include "config/listener_entries.h"
 #include "config/text.h"
 
@@ -31,6 +32,8 @@ class Securer {
         MILLRACE_TRY(settle_own_login(listener));
       }
     }
+    MILLRACE_TRY(settle_http(entries_, config_, warnings_));
+    if (serves_https()) MILLRACE_TRY(settle_https(*config_.http));
     warn_of_unused();
     return {};
   }
@@ -99,6 +102,26 @@ class Securer {
       listener.security.principal_mapping_rules = rules->second.value;
     }
     listener.security.tls = std::move(tls);
+    return {};
+  }
+
+  bool serves_https() const { return config_.http && config_.http->tls; }
+
+  // It has no name, so it takes the settings without a prefix, or else those of the listener that it obeys.
+  Result<> settle_https(HttpListener& http) {
+    MILLRACE_TRY_VALUE(tls, read_tls(Listener()));
+    const ListenerSecurity& obeyed = obeyed_listener(config_).security;
+    if (tls.chain.empty() && obeyed.tls) tls = *obeyed.tls;
+    if (tls.chain.empty()) {
+      return refuse(*find_entry(entries_, "http.listener"),
+                    "http.listener uses TLS but has no certificate; set ssl.keystore.location to a PEM or "
+                    "PKCS#12 file with its key and certificate");
+    }
+    // It is only requested, since whatever probes the broker's health has none.
+    const bool asks = wants_certificate(obeyed) && !obeyed.sasl;
+    tls.client_auth = asks ? io::ClientAuth::requested : io::ClientAuth::none;
+    tls.trusted = asks ? obeyed.tls->trusted : io::TlsSource();
+    http.tls = std::move(tls);
     return {};
   }
 
@@ -240,7 +263,8 @@ class Securer {
     const auto any = [&](auto has) {
       return std::ranges::any_of(config_.listeners, [&](const Listener& one) { return has(one.security); });
     };
-    const bool has_tls = any([](const ListenerSecurity& security) { return security.tls.has_value(); });
+    const bool has_tls =
+        serves_https() || any([](const ListenerSecurity& security) { return security.tls.has_value(); });
     const bool has_sasl = any([](const ListenerSecurity& security) { return security.sasl.has_value(); });
     std::map<std::string_view, std::vector<std::string>> by_reason;
     for (const Entries* from : {&entries_, &scoped_}) {

@@ -16,6 +16,7 @@ bool LogLimiter::take_turn() {
 }
 
 void LogLimiter::write(log::Level level, fmt::string_view format, fmt::format_args args) {
+  count_.fetch_add(1, std::memory_order_relaxed);
   if (!take_turn()) {
     ++left_out_;
     return;

@@ -29,6 +29,9 @@ class LogLimiter {
     write(log::Level::warn, format, fmt::make_format_args(args...));
   }
 
+  // How many lines it was given, logged or not.
+  int64_t count() const { return count_.load(std::memory_order_relaxed); }
+
  private:
   void write(log::Level level, fmt::string_view format, fmt::format_args args);
   bool take_turn();
@@ -36,6 +39,7 @@ class LogLimiter {
   const Clock& clock_;
   std::atomic<Instant> paid_until_{Instant::min()};  // Each line moves it on by a second.
   std::atomic<uint64_t> left_out_ = 0;
+  std::atomic<int64_t> count_ = 0;
 };
 
 }  // namespace millrace::io

@@ -29,6 +29,8 @@ struct TlsSettings {
 
   ClientAuth client_auth = ClientAuth::none;  // As a server.
   bool verify_host = true;                    // As a client.
+  // As a client. No setting turns it off: it is for a call to a port that this very process holds.
+  bool verify_server = true;
 
   bool operator==(const TlsSettings&) const = default;
 };

@@ -21,14 +21,14 @@ struct ClientRuntime::Parts {
   std::thread thread;
 };
 
-ClientRuntime::ClientRuntime() : parts_(std::make_unique<Parts>()) {
+ClientRuntime::ClientRuntime(const char* thread_name) : parts_(std::make_unique<Parts>()) {
   // A thread inherits its mask, so no signal can reach it before it could block them itself.
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  parts_->thread = std::thread([&loop = parts_->loop] {
-    pthread_setname_np(pthread_self(), "millrace");
+  parts_->thread = std::thread([&loop = parts_->loop, thread_name] {
+    pthread_setname_np(pthread_self(), thread_name);
     loop.run();
   });
   pthread_sigmask(SIG_SETMASK, &before, nullptr);

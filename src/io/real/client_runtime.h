@@ -13,7 +13,7 @@ namespace millrace::io {
 // program's signals.
 class ClientRuntime {
  public:
-  ClientRuntime();
+  explicit ClientRuntime(const char* thread_name = "millrace");
   // Stops the thread and drops queued work. Destroy what lives on the loop first, on that loop.
   ~ClientRuntime();
 

@@ -145,7 +145,8 @@ Result<> use_authorities(SSL_CTX* context, const TlsSource& source, std::string_
 }
 
 int verify_mode(const TlsSettings& settings, Role role) {
-  if (role == Role::client || settings.client_auth == ClientAuth::requested) return SSL_VERIFY_PEER;
+  if (role == Role::client) return settings.verify_server ? SSL_VERIFY_PEER : SSL_VERIFY_NONE;
+  if (settings.client_auth == ClientAuth::requested) return SSL_VERIFY_PEER;
   if (settings.client_auth == ClientAuth::required) return SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT;
   return SSL_VERIFY_NONE;
 }
