@@ -4,6 +4,7 @@
 
 #include "records/builder.h"
 #include "records/compression.h"
+#include "records/imported.h"
 #include "records/scan.h"
 
 // The checks run in Kafka's order, so a batch with several faults gets the code that Kafka gives.
@@ -181,6 +182,10 @@ Result<SharedBytes> convert(BatchView batch, const ValidationRules& rules) {
 
 Result<SharedBytes> validate_produced(SharedBytes batch, const ValidationRules& rules, int64_t now_ms,
                                       size_t* expanded) {
+  if (rules.imported) [[unlikely]] {
+    MILLRACE_TRY(validate_imported(BatchView(batch.view()), rules.max_decompressed_batch_size, expanded));
+    return batch;
+  }
   MILLRACE_TRY(check_framing(batch.view()));
   const BatchView view(batch.view());
   MILLRACE_TRY(check_envelope(view, rules));

@@ -22,6 +22,8 @@ struct ValidationRules {
   // These two hold for compressed batches alone: for each record, and for all of them together.
   size_t max_decompressed_record_size = INT32_MAX;  // max.decompressed.message.bytes
   size_t max_decompressed_batch_size = size_t{512} << 20;
+  // A whole batch from another cluster's log, for validate_imported(). It is never changed.
+  bool imported = false;
 };
 
 // Checks the bytes that a producer sent for one partition, and returns the batch to append: the same

@@ -22,11 +22,12 @@ Partition::Partition(PartitionId id, std::string name, std::unique_ptr<storage::
 }
 
 void Partition::apply(const metadata::Partition& state, const config::TopicConfig& config,
-                      const storage::LogConfig& log) {
+                      const storage::LogConfig& log, const std::optional<metadata::Import>& imported) {
   MILLRACE_CHECK(!repairing_);
   write_staged();
   config_ = config;
-  log_->configure(log);
+  note_import(imported);
+  log_->configure(rest_upkeep(log));
   if (state.leader_epoch != leader_epoch_ || state.leader != leader_) {
     step_down();
     leader_ = state.leader;
@@ -38,11 +39,13 @@ void Partition::apply(const metadata::Partition& state, const config::TopicConfi
       leadership_ = std::make_unique<Leadership>(id_, state, end_offset(), host_.follower_clocks(),
                                                  host_.follower_limits());
       after_write();
+      take_over_import();
     }
   }
   if (leadership_) {
     leadership_->on_committed(state);
     advance();
+    abort_orphans();
   }
   note_activity();
 }
@@ -54,7 +57,7 @@ void Partition::step_down() {
   for (PendingAppend& pending : std::exchange(written_, {})) pending.promise.set(fail(unknown));
   for (PendingDeletion& pending : std::exchange(deletions_, {})) pending.promise.set(fail(unknown));
   leadership_.reset();
-  isolated_ = giving_way_ = false;
+  isolated_ = giving_way_ = may_have_orphans_ = false;
   syncing_.cancel();
   must_sync_ = start_asked_ = {};
   commit_watchers_.notify();
@@ -137,8 +140,9 @@ bool Partition::maintain(int64_t now_wall_ms) {
   if (stopped_) return false;
   if (repairing_) return true;
   if (!awaits_descriptor_) write_staged();
+  abort_orphans();
   log_->maintain(now_wall_ms, high_watermark_);
-  active_ = log_->needs_maintenance();
+  active_ = log_->needs_maintenance() || may_have_orphans_;
   if (!active_) {
     staged_.shrink_to_fit();
     written_.shrink_to_fit();

@@ -8,6 +8,7 @@
 #include "io/task.h"
 #include "metadata/state.h"
 #include "records/control.h"
+#include "records/imported.h"
 #include "replication/leadership.h"
 #include "replication/watch_list.h"
 #include "storage/log.h"
@@ -23,6 +24,9 @@ struct Appended {
   int64_t log_append_time = -1;  // -1 unless the topic stamps its own time.
 };
 
+// What other writers are told of a topic or partition that is being imported.
+std::unexpected<Error> closed_for_import(std::string_view name);
+
 // How a partition stood with a producer when its coordinator was asked about a transaction. The answer
 // holds only while it still stands so.
 struct TransactionGuard {
@@ -30,6 +34,21 @@ struct TransactionGuard {
   Offset last_marker;
 
   bool operator==(const TransactionGuard&) const = default;
+};
+
+// One partition's part of an ImportBatches request.
+struct ImportOrder {
+  Offset expected_end;       // Not valid if it only asks where the log stands.
+  Offset start;              // The source's, if this log is to follow it.
+  records::ImportedRun run;  // From the higher of those two on.
+  io::Duration timeout{};
+};
+
+struct Imported {
+  Offset start;
+  Offset end;
+  Offset stable;
+  bool matched = true;  // If not, the log did not end where it was expected to, and is unchanged.
 };
 
 class Partition;
@@ -60,7 +79,7 @@ class Partition : public std::enable_shared_from_this<Partition> {
 
   // Takes the role that `state` gives this broker. Not while repairing().
   void apply(const metadata::Partition& state, const config::TopicConfig& config,
-             const storage::LogConfig& log);
+             const storage::LogConfig& log, const std::optional<metadata::Import>& imported = std::nullopt);
   // Answers all who wait, and refuses all who come with `why`. The log can then be closed or removed.
   void stop(Error why);
   // Returns whether it needs to be called again soon.
@@ -95,6 +114,9 @@ class Partition : public std::enable_shared_from_this<Partition> {
   Result<std::optional<storage::Fetched>> try_read(const storage::ReadRequest& request);
   io::Future<Result<storage::Fetched>> read(const storage::ReadRequest& request);
 
+  // As storage::Log::end_of_epoch(), for a consumer, whose epoch may be that of an import's source.
+  storage::EpochEnd end_of_readers_epoch(LeaderEpoch epoch) const;
+
   // Both are also told of a new epoch, and of stop().
   WatchList& commit_watchers() { return commit_watchers_; }
   WatchList& append_watchers() { return append_watchers_; }
@@ -120,6 +142,10 @@ class Partition : public std::enable_shared_from_this<Partition> {
   void give_way() { giving_way_ = true; }
   // Moves the start up to `start`; once the ISR has too, answers with the lowest start in it.
   io::Future<Result<Offset>> delete_records(Offset start, io::Duration timeout);
+
+  // The only write that a partition takes while it is being imported. It is answered as Acks::all is, and
+  // stamps the run's batches in place. The task keeps the partition alive.
+  io::Task<Result<Imported>> import_batches(ImportOrder order);
 
   // Whether the high watermark is known to be no lower than any that an earlier leader gave out.
   Result<> check_high_watermark_is_current() const;
@@ -167,6 +193,7 @@ class Partition : public std::enable_shared_from_this<Partition> {
   bool is_damaged(const Appended& appended) const;
 
   Result<> check_writable(Acks acks) const;
+  Result<> check_can_commit(Acks acks) const;
   Result<> check_transaction(records::BatchView batch, const std::optional<TransactionGuard>& guard) const;
   Result<> check_marker(const records::Marker& marker, bool bumps_epoch) const;
   Result<Appended> stage(SharedBytes batch);
@@ -180,6 +207,20 @@ class Partition : public std::enable_shared_from_this<Partition> {
   void advance();
   void answer_deletions();
   void expire_requests();
+
+  // In partition_import.cpp.
+  bool is_importing() const { return import_ && import_->is_open(); }
+  void note_import(const std::optional<metadata::Import>& imported);
+  storage::LogConfig rest_upkeep(storage::LogConfig log);
+  Offset imported_end() const;
+  void take_over_import();
+  void abort_orphans();
+  Result<> check_not_importing() const;
+  Result<> check_import(const ImportOrder& order) const;
+  Result<> store_imported(const records::ImportedRun& run);
+  io::Future<Result<>> skip_to(Offset start);
+  void lead_again();
+  io::Task<Result<>> commit_imported(Offset start, io::Duration timeout);
 
   io::Future<Result<>> repair(io::Future<Result<>> work);
   io::Task<Result<>> finish_repair(io::Future<Result<>> work);
@@ -208,6 +249,9 @@ class Partition : public std::enable_shared_from_this<Partition> {
   std::vector<PendingDeletion> deletions_;
   Offset must_sync_;  // Nothing below this is acknowledged until it is synced.
   Offset stored_;     // All below it is written, and synced if it had to be.
+
+  std::unique_ptr<const metadata::Import> import_;  // Null unless it is, or was, imported.
+  bool may_have_orphans_ = false;
 
   Offset start_asked_;
   Offset leader_high_watermark_;

@@ -31,8 +31,12 @@ Result<> Partition::replicate(const SharedBytes& batches, Offset leader_high_wat
   MILLRACE_TRY_VALUE(size, checked_size(batches.view(), leader_epoch_));
   // A full disk still takes the start, which is how it gets room again.
   Result<> stored = size > 0 ? host_.admit_write(*this, size) : Result<>();
-  if (stored && size > 0) stored = log_->append_replicated(batches.slice(0, size), leader_high_watermark);
-  if (!stored && stored.error().code != Errc::no_space) return stored;
+  if (stored && size > 0) {
+    stored = is_importing() ? log_->append_imported(batches.slice(0, size), leader_high_watermark)
+                            : log_->append_replicated(batches.slice(0, size), leader_high_watermark);
+  }
+  // An imported batch may begin below the leader's start, and fits only once this log has that start too.
+  if (!stored && stored.error().code != Errc::no_space && !import_) return stored;
   leader_high_watermark_ = leader_high_watermark;
   set_high_watermark(std::min(leader_high_watermark, end_offset()));
   if (const Offset start = std::min(leader_start, high_watermark_);
@@ -86,6 +90,7 @@ io::Task<Result<>> Partition::finish_repair(io::Future<Result<>> work) {
   Result<> outcome = co_await work;
   repairing_ = false;
   high_watermark_ = std::clamp(high_watermark_, start_offset(), end_offset());
+  if (leadership_) lead_again();
   for (io::Promise<io::Done>& waiter : std::exchange(awaiting_repair_, {})) waiter.set({});
   note_activity();
   co_return outcome;

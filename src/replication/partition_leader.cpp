@@ -37,6 +37,11 @@ io::Future<Result<Appended>> Partition::append_marker(const records::Marker& mar
 
 Result<> Partition::check_writable(Acks acks) const {
   MILLRACE_TRY(check_leader({}));
+  if (import_) MILLRACE_TRY(check_not_importing());
+  return check_can_commit(acks);
+}
+
+Result<> Partition::check_can_commit(Acks acks) const {
   if (is_cut_off()) {
     return fail(Errc::not_leader, "this broker hears from neither the controller nor the followers of {}",
                 name_);
@@ -103,6 +108,7 @@ void Partition::on_trouble() {
 
 void Partition::write_staged() {
   if (staged_.empty()) return;
+  if (log_->is_paused()) return write_when_possible();
   const Result<> written = log_->write_staged();
   note_activity();
   if (!written) {
@@ -158,6 +164,7 @@ void Partition::advance() {
 
 io::Future<Result<Offset>> Partition::delete_records(Offset start, io::Duration timeout) {
   Result<> allowed = check_leader({});
+  if (allowed) allowed = check_not_importing();
   if (allowed && !config_.deletes) {
     allowed = fail(Errc::policy_violation, "the cleanup.policy of {} does not include delete", name_);
   } else if (allowed && (!start.valid() || start > high_watermark_)) {
@@ -172,6 +179,7 @@ io::Future<Result<Offset>> Partition::delete_records(Offset start, io::Duration 
 
 io::Task<> Partition::move_start(PendingDeletion deletion) {
   const LeaderEpoch epoch = leader_epoch_;
+  while (log_->is_paused()) co_await log_->resumed();
   write_staged();
   Result<> moved = co_await log_->delete_before(deletion.start);
   if (moved && !check_leader(epoch)) moved = fail(Errc::timed_out, "the leader of {} changed", name_);

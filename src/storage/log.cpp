@@ -52,6 +52,7 @@ bool Log::has_staged() const { return parts_->appender.has_staged(); }
 bool Log::knows_producer(ProducerId id) const { return parts_->contents.producers.knows(id); }
 
 Result<> Log::write_staged() {
+  MILLRACE_CHECK(!is_paused());
   parts_->used = true;
   Result<> written = parts_->appender.write_staged();
   parts_->keeper->advance();
@@ -59,19 +60,30 @@ Result<> Log::write_staged() {
 }
 
 Result<> Log::append_replicated(SharedBytes batches, Offset gaps_below) {
+  MILLRACE_CHECK(!is_paused());
   parts_->used = true;
   Result<> written = parts_->appender.append_replicated(std::move(batches), gaps_below);
   parts_->keeper->advance();
   return written;
 }
 
+Result<> Log::append_imported(SharedBytes batches, Offset gaps_below) {
+  parts_->contents.producers.age_by_batch_time(true);
+  Result<> written = append_replicated(std::move(batches), gaps_below);
+  parts_->contents.producers.age_by_batch_time(false);
+  return written;
+}
+
 std::optional<io::Future<io::Done>> Log::wait_for_descriptor() {
+  if (is_paused()) return resumed();
   if (parts_->contents.active().file || !parts_->contents.serving()) return {};
   return parts_->storage.segments->wait_for_room();
 }
 
 std::optional<ProducerView> Log::producer(ProducerId id) const { return parts_->contents.producers.view(id); }
 std::vector<ProducerView> Log::producers() const { return parts_->contents.producers.views(); }
+
+void Log::disown_producers(ProducerId ids, Offset end) { parts_->contents.producers.disown(ids, end); }
 
 Offset Log::stable_offset(Offset high_watermark) const {
   const Offset stable = parts_->contents.producers.transactions.stable_offset(high_watermark);

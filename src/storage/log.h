@@ -17,6 +17,8 @@
 
 namespace millrace::storage {
 
+class Mover;
+
 // One partition's log. Made, used and destroyed on one loop. It may be destroyed at any time, which
 // leaves the folder as `kill -9` would; every future that it gave out is still answered.
 class Log {
@@ -53,12 +55,18 @@ class Log {
   // A log that holds no batch also takes the batch that its end lies inside.
   // Below `gaps_below`, offsets may be left out: the leader has compacted them away.
   Result<> append_replicated(SharedBytes batches, Offset gaps_below = Offset(0));
+  // The same for batches that another cluster stored first. Their producers expire by the batches' own times,
+  // or years of them would be remembered at once.
+  Result<> append_imported(SharedBytes batches, Offset gaps_below = Offset(0));
   // If a write would open a file while too many wait to be synced and closed: ready when it is its turn.
   std::optional<io::Future<io::Done>> wait_for_descriptor();
 
   // Staged batches count.
   std::optional<ProducerView> producer(ProducerId id) const;
   std::vector<ProducerView> producers() const;
+  // What producers with ids below `ids` did below `end` was done by another cluster's of the same ids, and no
+  // longer counts against their batches. It is not stored, and a cut forgets it.
+  void disown_producers(ProducerId ids, Offset end);
   // Below it, every transaction was ended by a marker that is below `high_watermark`.
   Offset stable_offset(Offset high_watermark) const;
   // Those with a record or their marker in [from, to), in order of first offset.
@@ -133,6 +141,13 @@ class Log {
   io::Future<Result<>> truncate(Offset end);
   // Empties the log, which then starts and ends at `start`. Errc::malformed for a damaged `state`.
   io::Future<Result<>> restart_at(Offset start, Bytes state);
+
+  // Takes the log to another data folder.
+  Mover& mover();
+  // For the last step of a move. Meanwhile batches may be staged, read and synced, but none written, and the
+  // log may not be maintained, cut, ended or given a new start. wait_for_descriptor() waits for this too.
+  bool is_paused() const;
+  io::Future<io::Done> resumed();
 
   // Each ends the log's service. Call one of them, once, and keep the log until the future is ready:
   // only then is the folder free for another log.

@@ -19,12 +19,19 @@ const ProducerHistory* ProducerStates::history_of(ProducerId id) const {
   const auto found = producers_.find(id);
   if (found == producers_.end()) return nullptr;
   const Producer& producer = found->second;
-  return producer.staged_index ? &staged_[*producer.staged_index].history : &producer.published;
+  const ProducerHistory& history =
+      producer.staged_index ? staged_[*producer.staged_index].history : producer.published;
+  return is_disowned(id, history.newest().last_offset) ? nullptr : &history;
 }
 
 std::optional<ProducerView> ProducerStates::view(ProducerId id) const {
   const ProducerHistory* history = history_of(id);
   const Transactions::Standing* standing = transactions.find(id);
+  Transactions::Standing without_marker;
+  if (standing != nullptr && is_disowned(id, standing->marker)) {
+    without_marker = {.open_from = standing->open_from, .open_epoch = standing->open_epoch};
+    standing = standing->open_from.valid() ? &without_marker : nullptr;
+  }
   if (history == nullptr && standing == nullptr) return {};
   ProducerView view{id};
   if (history != nullptr) {
@@ -49,7 +56,9 @@ std::vector<ProducerView> ProducerStates::views() const {
   for (const auto& [id, standing] : transactions.standings()) ids.insert(id);
   std::vector<ProducerView> all;
   all.reserve(ids.size());
-  for (const ProducerId id : ids) all.push_back(view(id).value_or(ProducerView()));
+  for (const ProducerId id : ids) {
+    if (const std::optional<ProducerView> known = view(id)) all.push_back(*known);
+  }
   return all;
 }
 
@@ -79,7 +88,7 @@ Result<std::optional<Staged>> ProducerStates::check_sequence(records::BatchView 
   if (batch.producer_epoch() > epoch) return expect_sequence(batch, 0);
   for (const ProducerHistory::Batch& old : history.retry_window()) {
     if (old.epoch == epoch && old.first_sequence == batch.base_sequence() &&
-        old.last_sequence == batch.last_sequence()) {
+        old.last_sequence == batch.last_sequence() && !is_disowned(batch.producer_id(), old.last_offset)) {
       return Staged{old.base_offset, old.last_offset, old.max_timestamp, true};
     }
   }
@@ -115,6 +124,10 @@ void ProducerStates::commit(int64_t now_ms) {
     Producer& producer = change.producer->second;
     producer.published = change.history;
     producer.published.last_append_ms = now_ms;
+    if (const int64_t then_ms = change.history.newest().max_timestamp; ages_by_batch_time_ && then_ms >= 0) {
+      producer.published.last_append_ms = std::min(now_ms, then_ms);
+      oldest_append_ms_ = std::min(oldest_append_ms_, then_ms);
+    }
     producer.staged_index.reset();
   }
   if (std::exchange(staged_from_, Offset()).valid()) oldest_append_ms_ = std::min(oldest_append_ms_, now_ms);

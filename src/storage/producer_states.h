@@ -19,13 +19,20 @@ class ProducerStates {
  public:
   // Whether `batch` may follow what is staged. A value is the batch that it repeats.
   Result<std::optional<Staged>> check(records::BatchView batch, bool log_never_written) const;
-  bool knows(ProducerId id) const { return producers_.contains(id); }
+  bool knows(ProducerId id) const { return history_of(id) != nullptr; }
   // Forgetting a producer would let its retries in twice, so past `limit` it is the new one that is refused.
   Result<> check_room(records::BatchView batch, int32_t limit) const;
   // `batch` has its offsets, and is complete if it is a control batch.
   void stage(records::BatchView batch);
   void commit(int64_t now_ms);
   void roll_back();
+
+  // As Log's append_imported() and disown_producers().
+  void age_by_batch_time(bool on) { ages_by_batch_time_ = on; }
+  void disown(ProducerId ids, Offset end) {
+    disowned_ids_ = ids;
+    disowned_end_ = end;
+  }
 
   // Age counts from the append, not from the records' timestamps. True if any producer was dropped.
   bool expire(int64_t now_ms, int64_t expiry_ms);
@@ -57,6 +64,9 @@ class ProducerStates {
     ProducerHistory history;
   };
 
+  bool is_disowned(ProducerId id, Offset offset) const {
+    return id < disowned_ids_ && offset < disowned_end_;
+  }
   const ProducerHistory* history_of(ProducerId id) const;
   Result<std::optional<Staged>> check_sequence(records::BatchView batch, bool starts_afresh) const;
 
@@ -64,6 +74,9 @@ class ProducerStates {
   Offset staged_from_;
   std::vector<Change> staged_;
   int64_t oldest_append_ms_ = INT64_MAX;  // A lower bound, which spares most scans.
+  bool ages_by_batch_time_ = false;
+  ProducerId disowned_ids_;
+  Offset disowned_end_;
 };
 
 }  // namespace millrace::storage

@@ -126,7 +126,7 @@ struct FindEpochEnd {
 
   io::Future<Answer> start(replication::Replicas& replicas) const {
     const auto found = replicas.find(partition, current_epoch);
-    return io::ready(found ? Answer((*found)->log().end_of_epoch(epoch)) : fail(found.error()));
+    return io::ready(found ? Answer((*found)->end_of_readers_epoch(epoch)) : fail(found.error()));
   }
 };
 

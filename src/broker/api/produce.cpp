@@ -2,6 +2,7 @@
 
 #include "broker/api/partition_lookup.h"
 #include "broker/api/produce_append.h"
+#include "broker/api/traffic.h"
 #include "broker/batch_checker.h"
 
 namespace millrace::broker {
@@ -23,6 +24,7 @@ struct Item {
   Result<SharedBytes> batch;
   std::optional<records::ValidationRules> for_pool;  // Set while it has yet to be validated there.
   std::optional<FirstBatches::Key> new_producer;
+  size_t bytes = 0;
 };
 
 void refuse(ProduceResponse::Partition& reply, const Error& error) {
@@ -43,6 +45,7 @@ Result<Item> admit(Request& request, int16_t acks, const NamedTopic& named,
   if (metadata::is_internal_topic(named.topic().name)) {
     return fail(Errc::invalid_topic, "{} is written by brokers alone", named.topic().name);
   }
+  if (named.topic().is_importing()) return replication::closed_for_import(named.topic().name);
   records::ValidationRules rules = request.shard.rules_of(named.topic());
   rules.allow_zstd = request.version >= kFirstVersionWithZstd;
   SharedBytes batch = request.frame.slice(std::get<ByteView>(data.records));
@@ -119,6 +122,7 @@ void drop_other_producers(std::vector<Item>& items) {
 }
 
 Append take_append(Item& item, const ProduceRequest& message) {
+  item.bytes = item.batch->size();
   return {item.partition, std::move(*item.batch), Acks{message.acks}, io::Millis(message.timeout_ms),
           item.new_producer.has_value()};
 }
@@ -182,6 +186,8 @@ io::Task<ProduceResponse> produce_with(Request& request, ProduceRequest message,
       continue;
     }
     if (const auto& key = items[i].new_producer) request.client.first_batches.acknowledge(*key);
+    count_produced(request, items[i].partition.topic, items[i].bytes,
+                   answers[i]->last_offset - answers[i]->base_offset + 1);
     reply.base_offset = answers[i]->base_offset.value;
     reply.log_append_time_ms = answers[i]->log_append_time;
     reply.log_start_offset = answers[i]->log_start_offset.value;

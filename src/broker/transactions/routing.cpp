@@ -22,15 +22,15 @@ auto submitting(TransactionCommand command) {
   };
 }
 
-std::optional<AdditionResult> refuse_unknown_partitions(const metadata::Image& image,
-                                                        const Addition& addition) {
+std::optional<AdditionResult> refuse_unwritable_partitions(const metadata::Image& image,
+                                                           const Addition& addition) {
   bool any = false;
   AdditionResult result = result_by_partition(addition, [&](const std::string& name, int32_t index) {
     const metadata::Topic* topic = image.find_topic(name);
-    if (topic != nullptr && topic->find_partition(index) != nullptr)
-      return ErrorCode::operation_not_attempted;
+    const bool known = topic != nullptr && topic->find_partition(index) != nullptr;
+    if (known && !topic->is_importing()) return ErrorCode::operation_not_attempted;
     any = true;
-    return ErrorCode::unknown_topic_or_partition;
+    return known ? ErrorCode::policy_violation : ErrorCode::unknown_topic_or_partition;
   });
   return any ? std::optional(std::move(result)) : std::nullopt;
 }
@@ -114,7 +114,7 @@ io::Future<AdditionResult> add_partitions_here(Shard& shard, Addition addition) 
   return io::ask<AdditionResult>(owner.loop(), [&owner, home, addition = std::move(addition)](
                                                    io::Promise<AdditionResult> promise) mutable {
     // By the image of the loop that will send the markers, which skips a topic that it does not know.
-    if (auto refused = refuse_unknown_partitions(*owner.image(), addition)) {
+    if (auto refused = refuse_unwritable_partitions(*owner.image(), addition)) {
       return promise.set(std::move(*refused));
     }
     (addition.verify_only ? verify_at_home : add_at_home)(owner, home, std::move(addition),
