@@ -227,6 +227,10 @@ io::Task<Outcome<>> Copier::read(BrokerId broker, const Tickets& tickets) {
                        .max_bytes = static_cast<int32_t>(std::min(share, kLargestRequest))};
   client::Versions versions;
   for (const auto& [partition, version, leader_epoch] : tickets) {
+    // The epochs alone would not show a broker that has come back from a backup, and uses them again.
+    const bool is_new_channel = std::exchange(partition->read_from, *channel).lock() != *channel;
+    if (is_new_channel && partition->track.is_anchored()) partition->track.doubt();
+    if (partition->track.version() != version) continue;
     const Pair& pair = *partition->pair;
     if (!pair.source_id.valid()) versions.max = kFirstFetchWithIds - 1;
     add_to(request, pair.name, pair.source_id,
@@ -236,6 +240,7 @@ io::Task<Outcome<>> Copier::read(BrokerId broker, const Tickets& tickets) {
             .last_fetched_epoch = partition->track.last_epoch().value,
             .partition_max_bytes = kMostFromPartition});
   }
+  if (request.topics.empty()) co_return Outcome<>();
   const auto reply = co_await (*channel)->call(request, versions, kFetchWait);
   if (!reply) co_return failure(reply.error());
   if (reply->body.error_code != ErrorCode::none)

@@ -28,6 +28,7 @@ class Copier {
     std::shared_ptr<const Pair> pair;
     int32_t index = 0;
     Track track;
+    std::weak_ptr<client::Channel> read_from;
     bool is_dropped = false;
     bool at_source = false;  // These two: a request about it is under way.
     bool at_target = false;

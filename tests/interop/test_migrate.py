@@ -1,6 +1,8 @@
 """`millrace migrate` from one Millrace node to another. cluster/test_moving_in.py has Kafka, and failovers."""
 
+import os
 import shutil
+import signal
 
 import pytest
 
@@ -271,17 +273,18 @@ def test_a_source_that_lost_copied_records_is_noticed_however_far_it_has_come_si
         connect(source).wait_until_served(topic)
         connect(source).append(topic, batch(b"lost"))
         follower.wait_until(lambda: there.end_offset(topic) == 2, "the copy to go on after a restart")
+        os.kill(follower.pid, signal.SIGSTOP)
         source.stop()
         shutil.rmtree(source.data_dir)
         (tmp_path / "backup").rename(source.data_dir)
         source.start()
+        for value in (b"other", b"more"):
+            assert "no longer has" in migrate("--once", FAILURE)
+            connect(source).append(topic, batch(value))
+        os.kill(follower.pid, signal.SIGCONT)
         wait_until(lambda: follower.events("done"), "the end")
         assert "no longer has all that was copied below offset 2" in follower.events("problem")[0]["text"]
 
-    assert "no longer has" in migrate("--once", FAILURE)
-    for value in (b"other", b"more"):
-        connect(source).append(topic, batch(value))
-        assert "no longer has" in migrate("--once", FAILURE)
     assert "the batch at offset 1 differs" in migrate("--verify", DIFFERS)
     assert there.read_values(copy_of(there, topic)) == [b"kept", b"lost"]
 
