@@ -10,6 +10,7 @@ import random
 import signal
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,7 @@ class Client:
         self.choices = random.Random(f"{seed}/{round_number}/{name}/{life}")
         self.record = Recorder(folder / f"{name}.{life:03}.history")
         self.stopping = False
+        self.unanswered: Counter[tuple[str, int]] = Counter()
         self._names = (f"{name}.{life}/{number}" for number in itertools.count())
         self._shared = NETWORK | {"bootstrap.servers": ",".join(f"{d.host}:{d.port}" for d in doors), "client.id": name}
 
@@ -79,15 +81,21 @@ class Client:
         return consumer
 
     def send(
-        self, producer: Producer, kind: str, session: str, transaction: str | None = None, source: str | None = None
+        self,
+        producer: Producer,
+        to: tuple[str, int],
+        session: str,
+        transaction: str | None = None,
+        source: str | None = None,
     ) -> None:
-        topic, index = self.choices.choice(partitions_of(self.round, kind))
+        topic, index = to
         write, partition = self.unique(), label(topic, index)
         key = f"key-{self.choices.randrange(KEYS)}" if is_compacted(partition) else None
         tombstone = key is not None and self.choices.random() < 0.2
         value = None if tombstone else self.choices.randbytes(self.choices.choice([10, 100, 1000]))
 
         def delivered(error: KafkaError | None, message: Message) -> None:
+            self.unanswered[to] -= 1
             offset = message.offset()
             if error:
                 self.record(Failed(write, error.name(), definite=False))  # An earlier attempt may have landed.
@@ -95,6 +103,7 @@ class Client:
                 self.record(Ack(write, offset if offset is not None and offset >= 0 else None))
 
         self.record(Send(write, self.name, partition, time.monotonic(), key, tombstone, session, transaction, source))
+        self.unanswered[to] += 1
         producer.produce(topic, value, key, index, on_delivery=delivered, headers=[("write", write.encode())])
 
     def poll(
@@ -152,7 +161,8 @@ class Transactor:
         return self._producer
 
     def send(self, kind: str, transaction: str, source: str | None = None) -> None:
-        self.client.send(self.ready(), kind, self._session, transaction, source)
+        to = self.client.choices.choice(partitions_of(self.client.round, kind))
+        self.client.send(self.ready(), to, self._session, transaction, source)
 
     def run(self, work: Callable[[Producer, str], None]) -> bool | None:
         """Returns whether the transaction committed, or None if that is unknown. One in eight aborts by choice."""
@@ -181,11 +191,17 @@ class Transactor:
 
 
 def write(client: Client) -> None:
-    """An idempotent producer that never gives up, so a fatal error is the broker's fault and ends the process."""
+    """An idempotent producer that never gives up, so a fatal error is the broker's fault and ends the process.
+
+    It has one record at a time on its way to each partition. When a batch is refused and the one behind it is therefore
+    out of order, librdkafka takes a new epoch, in which its retries are stored twice by any broker (its issue 4953).
+    """
     producer, session = client.producer({"message.timeout.ms": 0}), client.unique()
+    partitions = partitions_of(client.round, "input", "recent", "table")
     while not client.stopping:
-        for _ in range(client.choices.randint(1, 6) if len(producer) < 2000 else 0):
-            client.send(producer, client.choices.choice(["input", "input", "recent", "table"]), session)
+        for partition in client.choices.sample(partitions, client.choices.randint(1, 6)):
+            if not client.unanswered[partition]:
+                client.send(producer, partition, session)
         time.sleep(client.choices.uniform(0, 0.15))
         producer.poll(0)
     producer.flush(10)

@@ -24,7 +24,7 @@ from harness.zookeeper import ZooKeeperServer
 
 T = TypeVar("T")
 
-PATIENCE = 120
+PATIENCE = 180
 DISK_BYTES = 128 * MIB
 RESERVE_BYTES = 8 * MIB
 # Whatever takes minutes or days by default happens many times in a round.
@@ -80,8 +80,8 @@ class ClientProcess:
 
     def start(self) -> None:
         self._lives += 1
-        java = java_command("FaultTrader", (*QUICK_START, "-Xmx128m"))
-        program = java if self._name == "trader-java" else [sys.executable, "-m", "faults.clients"]
+        java = java_command("FaultClient", (*QUICK_START, "-Xmx128m"))
+        program = java if self._name.endswith("-java") else [sys.executable, "-m", "faults.clients"]
         command = [*program, self._name, str(self._lives), *self._arguments]
         with self.log_path.open("ab") as output:
             self._process = subprocess.Popen(

@@ -12,7 +12,7 @@ SERVERS = BROKERS + ZOOKEEPERS
 # The end of a link at which all clients are.
 CLIENTS = "clients"
 READERS = ("committed-reader", "uncommitted-reader")
-WRITERS = ("writer-1", "writer-2", "trader-1", "trader-2", "trader-java", "prober")
+WRITERS = ("writer-1", "writer-java", "trader-1", "trader-2", "trader-java", "prober")
 PROCESSORS = ("classic-1", "classic-2", "consumer-1", "consumer-2")
 
 ROUND_FAULTS = 30

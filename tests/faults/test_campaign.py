@@ -13,7 +13,7 @@ from faults.sandbox import DIES_WITH_PARENT, PATH, NoNamespacesError, Sandbox, e
 from harness import ROOT
 
 # A campaign bounds each of its waits, and says more about a stall than pytest could.
-pytestmark = pytest.mark.timeout(1200)
+pytestmark = pytest.mark.timeout(1800)
 
 SKIPPING = "Skipping link faults and full disks: namespaces cannot be made here"
 

@@ -20,13 +20,15 @@ import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
 
 /**
- * The trader of tests/faults/clients.py, with its arguments and the events of tests/faults/history.py. This client
- * speaks KIP-890, which fences late requests, so it keeps its producer through every timeout.
+ * The writer and the trader of tests/faults/clients.py, with its arguments and the events of tests/faults/history.py.
+ * Unlike those, the writer keeps several batches in flight, and the trader keeps its producer through every timeout,
+ * since KIP-890 fences late requests.
  */
-public final class FaultTrader {
-  private static final List<String> KINDS = List.of("ledger", "recent", "table");
+public final class FaultClient {
+  private static final List<String> WRITTEN = List.of("input", "input", "recent", "table");
+  private static final List<String> TRADED = List.of("ledger", "recent", "table");
   // As in tests/faults/topics.py.
-  private static final int PARTITIONS = 2;
+  private static final Map<String, Integer> PARTITIONS = Map.of("input", 3, "ledger", 2, "recent", 2, "table", 2);
   private static final int KEYS = 24;
 
   private final String name;
@@ -38,7 +40,7 @@ public final class FaultTrader {
   private volatile boolean stopping;
   private int names;
 
-  private FaultTrader(String[] args) throws IOException {
+  private FaultClient(String[] args) throws IOException {
     name = args[0];
     life = args[1];
     round = args[3];
@@ -54,23 +56,38 @@ public final class FaultTrader {
   }
 
   public static void main(String[] args) throws Exception {
-    FaultTrader trader = new FaultTrader(args);
+    FaultClient client = new FaultClient(args);
     Thread main = Thread.currentThread();
     Runtime.getRuntime().addShutdownHook(new Thread(() -> {
-      trader.stopping = true;
+      client.stopping = true;
       try {
         main.join();
       } catch (InterruptedException e) {
         Thread.currentThread().interrupt();
       }
     }));
-    trader.trade();
+    if (client.name.startsWith("writer")) client.write();
+    else client.trade();
+  }
+
+  private void write() throws InterruptedException {
+    var producer = newProducer(Map.of("delivery.timeout.ms", Integer.MAX_VALUE));
+    String session = unique();
+    while (!stopping) {
+      for (int more = 1 + choices.nextInt(6); more > 0; more--) send(producer, anyOf(WRITTEN), session, null);
+      Thread.sleep(choices.nextInt(150));
+    }
+    producer.close(Duration.ofSeconds(10));
   }
 
   private void trade() throws InterruptedException {
     KafkaConsumer<String, String> consumer = ledgerReader();
     while (!stopping) {
-      KafkaProducer<String, String> producer = newProducer();
+      KafkaProducer<String, String> producer = newProducer(Map.of(
+          "transactional.id", name,
+          "transaction.timeout.ms", 10_000,
+          "max.block.ms", 10_000,
+          "delivery.timeout.ms", 15_000));
       String session = unique();
       try {
         retried(producer::initTransactions);
@@ -89,7 +106,7 @@ public final class FaultTrader {
     producer.beginTransaction();
     send(producer, "ledger", session, transaction);
     for (int more = 1 + choices.nextInt(4); more > 0; more--) {
-      send(producer, KINDS.get(choices.nextInt(KINDS.size())), session, transaction);
+      send(producer, anyOf(TRADED), session, transaction);
     }
     producer.flush();
     Thread.sleep(choices.nextInt(300));
@@ -107,7 +124,7 @@ public final class FaultTrader {
   }
 
   private void send(KafkaProducer<String, String> producer, String kind, String session, String transaction) {
-    TopicPartition to = new TopicPartition(kind + "." + round, choices.nextInt(PARTITIONS));
+    TopicPartition to = new TopicPartition(kind + "." + round, choices.nextInt(PARTITIONS.get(kind)));
     String write = unique();
     String key = kind.equals("table") ? "key-" + choices.nextInt(KEYS) : null;
     boolean tombstone = key != null && choices.nextInt(5) == 0;
@@ -120,10 +137,9 @@ public final class FaultTrader {
     });
   }
 
-  private KafkaProducer<String, String> newProducer() {
+  private KafkaProducer<String, String> newProducer(Map<String, Object> own) {
     Map<String, Object> settings = new HashMap<>(shared);
-    settings.putAll(Map.of("transactional.id", name, "transaction.timeout.ms", 10_000, "max.block.ms", 10_000));
-    settings.put("delivery.timeout.ms", 15_000);
+    settings.putAll(own);
     return new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer());
   }
 
@@ -146,6 +162,10 @@ public final class FaultTrader {
         System.err.println(System.currentTimeMillis() / 1000 + " " + e);
       }
     }
+  }
+
+  private String anyOf(List<String> kinds) {
+    return kinds.get(choices.nextInt(kinds.size()));
   }
 
   private String unique() {
