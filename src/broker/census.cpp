@@ -44,6 +44,15 @@ void count_replica(Census& census, replication::Partition& partition, size_t fol
   }
 }
 
+int64_t count_offline_leaders(const metadata::Image& image, const replication::Replicas& replicas) {
+  int64_t count = 0;
+  for (const metadata::TopicPtr& topic : image.topics()) {
+    for (int32_t index = 0; const metadata::Partition* state = topic->find_partition(index); ++index)
+      count += replicas.is_offline(state->leader, {topic->id, index}) && image.is_live(state->leader) ? 1 : 0;
+  }
+  return count;
+}
+
 bool find_room(Census& census, size_t positions) {
   const bool fits = census.positions + positions <= kMostPositions;
   (fits ? census.positions : census.positions_left_out) += positions;
@@ -77,6 +86,7 @@ void Census::absorb(Census other) {
   for (const auto& [topic, bytes] : other.topic_bytes) topic_bytes[topic] += bytes;
   segments += other.segments;
   offline_replicas += other.offline_replicas;
+  offline_leaders += other.offline_leaders;
   damaged_replicas += other.damaged_replicas;
   lost_offsets += other.lost_offsets;
   for (const auto& [job, count] : other.alarms) alarms[job] += count;
@@ -100,6 +110,7 @@ Census take_census(Shard& shard) {
   replicas.for_each_partition(
       [&](replication::Partition& partition, size_t folder) { count_replica(census, partition, folder); });
   census.offline_replicas = std::ssize(replicas.health().ailments.offline);
+  if (shard.index() == 0) census.offline_leaders = count_offline_leaders(*shard.image(), replicas);
   for (const replication::Alarm& alarm : replicas.upkeep().alarms()) ++census.alarms[alarm.job];
   census.disk_moves = static_cast<int64_t>(replicas.disk_moves().count());
   const replication::CopyMeters& meters = replicas.throttles().meters();

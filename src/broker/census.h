@@ -28,6 +28,8 @@ struct Census {
   std::unordered_map<TopicId, int64_t> topic_bytes;
   int64_t segments = 0;
   int64_t offline_replicas = 0;
+  // In the whole cluster. A sole replica stays the leader when its log is offline, and serves nothing.
+  int64_t offline_leaders = 0;
   int64_t damaged_replicas = 0;  // With damage that may yet be mended.
   int64_t lost_offsets = 0;      // Given up.
   std::map<replication::UpkeepJob, int64_t> alarms;

@@ -184,7 +184,8 @@ void write_cluster(Page& page, const Readings& readings) {
   page.add(fenced, {{"state", "fenced"}});
   page.gauge("millrace_cluster_topics", "Topics, internal ones too.").add(topics);
   page.gauge("millrace_cluster_partitions", "Partitions of all topics.").add(image.partition_count());
-  page.gauge("millrace_cluster_offline_partitions", "Partitions without a live leader.").add(counts.offline);
+  page.gauge("millrace_cluster_offline_partitions", "Partitions without a leader that can serve them.")
+      .add(counts.offline + (readings.census ? readings.census->offline_leaders : 0));
   page.gauge("millrace_replicas", "Replicas assigned to this broker.").add(counts.held);
   page.gauge("millrace_leaders", "Partitions led here.").add(counts.led);
   page.gauge("millrace_leaders_not_preferred", "Led here, with another preferred leader.")
