@@ -2,10 +2,11 @@
 
 import argparse
 import json
+import struct
 import tempfile
 from pathlib import Path
 
-from harness import Login, Millrace, wait_until
+from harness import Login, Millrace, millrace_binary, run, wait_until
 from harness.zookeeper import ZooKeeper
 from support import stored_sets
 from support.access_admin import add_user, set_quota
@@ -15,7 +16,7 @@ from support.client import BROKER_RESOURCE, Client
 from support.consumer_member import ConsumerMember, partitions_of, settle
 from support.member import Member
 from support.transactions import Transactor
-from support.wire import Error
+from support.wire import Error, framed
 from support.znodes import Znodes
 
 SETTINGS = {
@@ -23,6 +24,8 @@ SETTINGS = {
     "transaction.state.log.num.partitions": 1,
     "log.cleaner.backoff.ms": 100,
     "num.loops": 1,
+    "offsets.topic.replication.factor": 1,
+    "transaction.state.log.replication.factor": 1,
     "group.initial.rebalance.delay.ms": 0,
     "group.consumer.session.timeout.ms": 3_600_000,
     "group.consumer.max.session.timeout.ms": 3_600_000,
@@ -32,7 +35,7 @@ GROUPS = ["billing", "audit é"]
 LONG_AGO = 1_700_000_000_000
 CLASSIC_GROUP = "sorting"
 CONSUMER_GROUP = "shipping"
-FEATURES = ["compaction", "transactions", "group-settings", "consumer-groups", "access"]
+FEATURES = ["compaction", "transactions", "group-settings", "consumer-groups", "access", "balancing", "imports"]
 
 
 def configure(client, resource_type, name, key, value):
@@ -96,6 +99,26 @@ def write_access(client):
     set_quota(client, {"user": "ann", "client-id": None}, producer_byte_rate=1024, request_percentage=12.5)
 
 
+def begin_import(client):
+    """SteerImport, for one topic of one partition."""
+
+    def text(value):
+        return struct.pack(">h", len(value)) + value
+
+    topic = text(b"copied") + text(b"elsewhere") + struct.pack(">iq?ihi", 5, 70_000, False, 1, 1, 0)
+    client.socket.sendall(framed(struct.pack(">hhihbi", 10301, 0, 0, -1, 1, 1) + topic))
+    client.receive_frame()
+
+
+def change_brokers(broker):
+    """Broker 8 is drained, and broker 9 dies before it gets its share."""
+    for node in (8, 9):
+        settings = SETTINGS | {"node.id": node, "zookeeper.connect": broker.settings["zookeeper.connect"]}
+        with Millrace(broker.folder.with_name(f"broker-{node}"), settings):
+            pass
+    run([millrace_binary(), "cluster", "drain", "8", "--yes", "-b", broker.bootstrap])
+
+
 def fill(broker, features):
     consumer_groups = [CONSUMER_GROUP] if "consumer-groups" in features else []
     if "access" in features:
@@ -112,6 +135,10 @@ def fill(broker, features):
             write_transactions(broker, client, events)
         if consumer_groups:
             write_consumer_group(client, events)
+        if "imports" in features:
+            begin_import(client)
+        if "balancing" in features and "zookeeper.connect" in broker.settings:
+            change_brokers(broker)
         if "access" in features:
             write_access(client)
     # A second leader epoch.
@@ -121,7 +148,8 @@ def fill(broker, features):
         client.append(events, batch(b"after a restart"))
         answers = stored_sets.answers_of(client, GROUPS, [CLASSIC_GROUP], consumer_groups)
         access = {"access": stored_sets.access_of(client)} if "access" in features else {}
-    return {"answers": answers, **access, "files": stored_sets.pack(stored_sets.read_folder(broker.data_dir))}
+    files = stored_sets.pack(stored_sets.read_folder(broker.data_dir))
+    return {"answers": answers, **access, "unseen": stored_sets.unseen_in(broker), "files": files}
 
 
 def main():

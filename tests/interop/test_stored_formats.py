@@ -65,6 +65,7 @@ def test_a_stored_set_gives_the_answers_that_its_writer_gave(name, tmp_path):
                 assert stored_sets.answers_of(client, *groups) == expected
                 if "access" in stored:
                     assert stored_sets.access_of(client) == stored["access"]
+            assert stored_sets.unseen_in(broker) == stored.get("unseen", [])
         with broker, Client(broker) as client:
             events = Topic("events", client.describe_topic("events").topic_id)
             client.wait_until_served(events)

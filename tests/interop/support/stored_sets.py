@@ -1,11 +1,13 @@
 """The sets in tests/fixtures: what a broker stored, and what it answered. See docs/formats.md."""
 
 import base64
+import re
 
 from confluent_kafka import Producer
 from kafka.record import MemoryRecords
 
 from harness import ROOT
+from harness.cluster_kinds import metadata_command
 from harness.security import AUTHORIZER
 from support import consumer_member
 from support.access_admin import listed_quotas, listed_users
@@ -145,6 +147,12 @@ def access_of(client):
         "users": {name: str(credentials) for name, credentials in listed_users(client).items()},
         "quotas": listed_quotas(client),
     }
+
+
+def unseen_in(broker):
+    """What a stopped broker's metadata holds that Kafka's APIs do not show."""
+    dump = metadata_command("dump", "--from", broker.data_dir)
+    return re.findall(r"duty=\w+|^unregistered .*|import source=.*", dump, re.MULTILINE)
 
 
 def answers_of(client, groups, classic_groups, consumer_groups):
