@@ -80,13 +80,14 @@ Finding cause(const TopicFacts& facts, int32_t id, Ailment ailment, const Number
   };
   switch (ailment) {
     case Ailment::down:
-      return finding("broker_down",
-                     fmt::format("Broker {} is down, or cut off from the controller. It has a replica of {}.",
-                                 id, where),
-                     fmt::format("Start broker {}, and it catches up by itself. If it is running, check that "
-                                 "the others can reach its advertised.listeners. If it is gone for good, "
-                                 "move its replicas with kafka-reassign-partitions.sh.",
-                                 id));
+      return finding(
+          "broker_down",
+          fmt::format("Broker {} is down, or cut off from the controller. It has a replica of {}.", id,
+                      where),
+          fmt::format("Start broker {0}, and it catches up by itself. If it is running, check that "
+                      "the others can reach its advertised.listeners. If it is gone for good, "
+                      "run `millrace cluster drain {0}`, or on Kafka kafka-reassign-partitions.sh.",
+                      id));
     case Ailment::offline: {
       const auto failed =
           folders_of(facts.brokers.at(id), [](const Folder& folder) { return folder.failed; });
