@@ -92,8 +92,11 @@ Outcome<bool> Track::take(const SharedBytes& fetched, Span source, bool compacts
   Chunk chunk{.claim = std::move(claim), .expected_end = expected_.end, .after = expected_};
   const int64_t start = std::min(source.start, next_);
   for (const BatchView batch : records::Batches(bytes)) {
-    if (batch.base_offset().value < expected_.end) {
-      if (batch.next_offset().value > expected_.end && batch.record_count() > 0) return truncation(next_);
+    const bool holds_end = batch.next_offset().value > expected_.end && batch.record_count() > 0;
+    // The target moves its start before it stores the batch around it, and may have failed in between.
+    const bool is_first = expected_.start == expected_.end && batch.base_offset().value < source.start;
+    if (batch.base_offset().value < expected_.end && !(holds_end && is_first)) {
+      if (holds_end) return truncation(next_);
       bytes = bytes.subspan(batch.size());
     } else {
       chunk.records += batch.is_control() ? 0 : batch.record_count();
@@ -103,7 +106,7 @@ Outcome<bool> Track::take(const SharedBytes& fetched, Span source, bool compacts
     last_epoch_ = batch.leader_epoch();
     chunk.after.end = std::max(chunk.after.end, batch.next_offset().value);
   }
-  // A start that lies inside a batch must go with that batch, which could not be stored after it.
+  // A start that lies inside a batch goes with that batch.
   if (start <= chunk.after.end || source.end <= start) {
     chunk.after.start = std::max(chunk.after.start, start);
     chunk.after.end = std::max(chunk.after.end, start);

@@ -179,6 +179,20 @@ TEST(Track, AStartInsideABatchGoesWithThatBatch) {
   EXPECT_EQ(track.oldest()->after.end, 15);
 }
 
+TEST(Track, ACopyThatKeptOnlyAStartInsideABatchTakesThatBatch) {
+  const SharedBytes around = batch_of({10, "a", "1"}, 0, 5);
+  Track track;
+  track.stands_at({12, 12});
+  // Such a start cannot have come from a source that holds the whole batch.
+  EXPECT_FALSE(Track(track).take(around, {10, 15}, false, nullptr));
+
+  ASSERT_TRUE(track.take(around, {12, 15}, false, nullptr));
+  ASSERT_NE(track.oldest(), nullptr);
+  EXPECT_EQ(to_bytes(track.oldest()->batches.view()), to_bytes(around.view()));
+  EXPECT_EQ(track.oldest()->expected_end, 12);
+  EXPECT_EQ(track.oldest()->after.end, 15);
+}
+
 TEST(Track, AnOldMessageFormatIsNamed) {
   Track track;
   track.stands_at({0, 0});

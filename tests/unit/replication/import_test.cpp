@@ -172,6 +172,15 @@ TEST_F(Importing, ALogMayStartInsideItsFirstBatch) {
   }
 }
 
+TEST_F(Importing, TheBatchAroundTheStartMayComeAfterAnElection) {
+  ASSERT_TRUE(import_all(0, {}, 102));
+  send(102, {batch(100, "abcd")}, 102);
+  elect(kB, {kA, kB, kC});
+  EXPECT_EQ(import_all(-1, {}).value().end, Offset(102));
+  EXPECT_EQ(import_all(102, {batch(100, "abcd"), batch(104, "e")}, 102).value().end, Offset(105));
+  for (const int broker : {kA, kB, kC}) EXPECT_EQ(values(broker), "abcde");
+}
+
 TEST_F(Importing, TheStartFollowsTheSourcesEvenPastTheEnd) {
   ASSERT_TRUE(import_all(0, {batch(0, "ab"), batch(2, "c", from(7, 0, 0, true))}));
   EXPECT_EQ(import_all(3, {}, 1).value().start, Offset(1));
