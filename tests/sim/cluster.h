@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,7 @@ struct ClusterOptions {
   size_t loops = 2;
   std::vector<std::string> settings;  // "key=value", for every broker.
   size_t log_dirs = 1;                // Each is a volume: /data, /data2, /data3 and so on.
+  int32_t spares = 0;                 // Further machines, numbered on, which begin shelved.
 };
 
 struct ProduceOptions {
@@ -94,7 +96,10 @@ class Cluster {
   }
   // The broker that wrote the newest metadata.
   int32_t controller() const;
-  // Every broker serves, and every partition has a leader and all its replicas in sync.
+  // Whether it should be running: it is neither shelved nor unregistered.
+  bool is_wanted(int32_t id) const;
+  bool was_ever_unregistered(int32_t id) const { return unregistered_.contains(BrokerId(id)); }
+  // Every broker that is wanted serves, and every partition has a leader and all its replicas in sync.
   bool is_whole() const;
   // As its files hold it; for a broker that is down, as they did. `.tags()` lists what was produced.
   const ReplicaState& replica(int32_t broker, const std::string& topic, int32_t index = 0);
@@ -153,6 +158,7 @@ class Cluster {
 
   io::Task<Produced> produce_alone(int32_t broker, PartitionId partition, Tag tag, ProduceOptions options);
   void commit(const metadata::ImagePtr& image);
+  void check_moves(const metadata::Image& before, const metadata::Image& after);
 
   std::vector<std::string> warnings_;
   std::vector<std::unique_ptr<SimDisk>> disks_;  // They outlive the file ranges that the network holds.
@@ -163,6 +169,7 @@ class Cluster {
   const std::unique_ptr<MetadataTap> tap_;
   SimNetwork::Port client_port_;
   std::vector<std::unique_ptr<Machine>> machines_;
+  std::set<BrokerId> unregistered_;
   io::Scope calls_;
 };
 

@@ -51,8 +51,9 @@ class Admin {
   io::Task<> reassign() {
     protocol::AlterPartitionReassignmentsRequest::Partition move{any_partition()};
     if (!dice_.one_in(6)) {
-      const int32_t count = dice_.one_in(2) ? plan_.replicas : dice_.between(plan_.min_isr, cluster_.size());
-      move.replicas = dice_.brokers(count, cluster_.size());
+      const int32_t count =
+          dice_.one_in(2) ? plan_.replicas : dice_.between(plan_.min_isr, plan_.cluster.brokers);
+      move.replicas = draw_brokers(workload_, count);
     }
     log::info("admin: move partition {} to [{}]", move.partition_index,
               fmt::join(move.replicas.value_or(std::vector<int32_t>()), " "));

@@ -4,6 +4,7 @@
 #include <cstdio>
 
 #include "base/log_sink.h"
+#include "controller/broker_list.h"
 #include "sim/cluster/metadata_tap.h"
 #include "sim/cluster/replica_files.h"
 #include "sim/cluster/requests.h"
@@ -44,13 +45,14 @@ Cluster::Cluster(const ClusterOptions& options)
       client_port_(world_.network(), host_of(kClients)) {
   log_through(world_, warnings_);
   world_.network().latency = std::chrono::microseconds(300);
-  for (int32_t id = 1; id <= options.brokers; ++id) {
+  for (int32_t id = 1; id <= options.brokers + options.spares; ++id) {
     const Machine::Surroundings surroundings{
         world_,      *disks_.emplace_back(std::make_unique<SimDisk>(world_)),
         zookeeper_,  tap_->wrap(id, zookeeper_.connector(id)),
         invariants_, violations_};
     machines_.push_back(
         std::make_unique<Machine>(surroundings, id, options.loops, options.log_dirs, options.settings));
+    machines_.back()->shelved = id > options.brokers;
     machines_.back()->start();
   }
   if (!run_until([this] { return is_whole(); })) violations_.add("no-progress", "the cluster did not form");
@@ -70,7 +72,34 @@ bool Cluster::run_until(const std::function<bool()>& condition, io::Duration lim
 void Cluster::commit(const metadata::ImagePtr& image) {
   const metadata::ImagePtr before = invariants_.image();
   invariants_.on_committed(image);
+  check_moves(*before, *image);
   if (on_committed) on_committed(*before, *image);
+}
+
+void Cluster::check_moves(const metadata::Image& before, const metadata::Image& after) {
+  Counts& counts = invariants_.counts;
+  for (const auto& [id, retirement] : after.retirements()) {
+    unregistered_.insert(id);
+    if (before.find_broker(id) != nullptr) ++counts[before.is_live(id) ? Event::drain : Event::drain_of_dead];
+  }
+  for (const metadata::TopicPtr& topic : after.topics()) {
+    const metadata::Topic* earlier = before.find_topic(topic->id);
+    for (int32_t index = 0; const metadata::Partition* is = topic->find_partition(index); ++index) {
+      const metadata::Partition* was = earlier != nullptr ? earlier->find_partition(index) : nullptr;
+      if (was != nullptr && !was->adding.empty() && !is->reassigning() &&
+          controller::contains(is->replicas, was->adding.front())) {
+        ++counts[Event::reassignment];
+        if (before.duty(was->adding.front()) == metadata::Duty::newcomer) ++counts[Event::share];
+      }
+      for (const BrokerId id : is->replicas) {
+        const bool is_new = was == nullptr || !controller::contains(was->replicas, id);
+        if (after.find_broker(id) != nullptr && !(is_new && before.is_draining(id) && after.is_draining(id)))
+          continue;
+        violations_.add("misplaced", "{}-{} is on broker {}, which is draining or unregistered", topic->name,
+                        index, id);
+      }
+    }
+  }
 }
 
 void Cluster::hold(int32_t from, int32_t to, std::optional<protocol::ApiKey> api) {
@@ -114,8 +143,14 @@ metadata::Partition Cluster::state(const std::string& topic, int32_t index) cons
 
 int32_t Cluster::controller() const { return tap_->last_writer(); }
 
+bool Cluster::is_wanted(int32_t id) const {
+  return !machines_.at(static_cast<size_t>(id - 1))->shelved &&
+         image().find_retirement(BrokerId(id)) == nullptr;
+}
+
 bool Cluster::is_whole() const {
   for (const auto& machine : machines_) {
+    if (!is_wanted(machine->id().value)) continue;
     if (!machine->is_serving() || !image().is_live(machine->id())) return false;
   }
   for (const metadata::TopicPtr& topic : image().topics()) {

@@ -47,6 +47,10 @@ enum class Event : uint8_t {
   classic_assignment,
   consumer_assignment,
   fenced_member_commit,
+  reassignment,
+  share,
+  drain,
+  drain_of_dead,
 };
 
 inline constexpr auto kEventNames =
@@ -86,8 +90,12 @@ inline constexpr auto kEventNames =
                                      "aborted batches that readers skipped",
                                      "classic group assignments",
                                      "consumer group assignments",
-                                     "commits refused to former members"});
-static_assert(kEventNames.size() == static_cast<size_t>(Event::fenced_member_commit) + 1);
+                                     "commits refused to former members",
+                                     "reassignments that copied a replica",
+                                     "replicas that new brokers got as their share",
+                                     "running brokers drained",
+                                     "dead brokers drained"});
+static_assert(kEventNames.size() == static_cast<size_t>(Event::drain_of_dead) + 1);
 
 inline constexpr auto kFaultKinds = static_cast<size_t>(Event::election);
 

@@ -67,9 +67,10 @@ metadata::ImagePtr Machine::image() const { return life_ ? life_->broker.image()
 
 void Machine::start() {
   if (life_) return;
+  exit_error_.reset();
+  if (shelved) return;
   const Result<config::Loaded> loaded = config::load({.overrides = settings});
   if (!loaded) return around_.violations.add("bad-settings", "{}", loaded.error().message);
-  exit_error_.reset();
   around_.world.network().set_power(host_of(id_.value), true);
   Process& process =
       *processes_.emplace_back(std::make_unique<Process>(around_.world, host_of(id_.value), disk(), loops_));

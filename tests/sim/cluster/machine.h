@@ -33,6 +33,7 @@ class Machine {
   static constexpr std::string_view kDataFolder = "/data";
 
   std::vector<std::string> settings;  // "key=value"; read at each start.
+  bool shelved = false;               // Then start() does nothing.
   // As SimDisk::fault, which the machine itself uses; asked only about the broker's own work.
   std::function<std::optional<Errc>(SimDisk::Operation, const std::string& path)> fault;
 

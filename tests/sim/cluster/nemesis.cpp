@@ -162,9 +162,10 @@ bool Nemesis::may_lose_data(int32_t victim) {
 void restart(Cluster& cluster, int32_t id) {
   Machine& machine = cluster.broker(id);
   if (machine.is_running()) return;
-  if (machine.exit_error())
-    cluster.violations().add("broker-gave-up", "broker {}: {}", id, machine.exit_error()->message);
-  machine.start();
+  const std::optional<Error>& error = machine.exit_error();
+  if (error && !(cluster.was_ever_unregistered(id) && error->message.contains("unregistered")))
+    cluster.violations().add("broker-gave-up", "broker {}: {}", id, error->message);
+  if (cluster.is_wanted(id)) machine.start();
 }
 
 }  // namespace millrace::sim

@@ -95,7 +95,7 @@ class Nemesis {
   io::Scope tasks_;
 };
 
-// Starts the broker if it is down. No fault excuses one that ended by itself.
+// Starts the broker if it is down and wanted. Only being unregistered excuses one that ended by itself.
 void restart(Cluster& cluster, int32_t id);
 
 }  // namespace millrace::sim

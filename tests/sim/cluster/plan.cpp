@@ -109,13 +109,20 @@ Plan Plan::draw(uint64_t seed) {
   if (plan.transactional_producers > 0) plan.partitions = 2;
   plan.reads_from_followers = dice.one_in(3);
   plan.cluster.settings = draw_settings(plan, dice);
+  if (dice.one_in(3)) {
+    plan.cluster.spares = 1;
+    plan.partitions = 2;
+    plan.cluster.settings.push_back(fmt::format("replica.balance.delay.ms={}", dice.one_of({0, 0, 1000})));
+    plan.cluster.settings.push_back(fmt::format("replica.balance.max.moves={}", dice.one_of({1, 8})));
+  }
   return plan;
 }
 
 std::string Plan::to_string() const {
-  std::string text = fmt::format(
-      "{} brokers of {} loops and {} directories, {} partitions of {} replicas; {}", cluster.brokers,
-      cluster.loops, cluster.log_dirs, partitions, replicas, fmt::join(cluster.settings, " "));
+  std::string text =
+      fmt::format("{}+{} brokers of {} loops and {} directories, {} partitions of {} replicas; {}",
+                  cluster.brokers, cluster.spares, cluster.loops, cluster.log_dirs, partitions, replicas,
+                  fmt::join(cluster.settings, " "));
   for (const auto& [key, value] : topic_configs) text += fmt::format(" {}={}", key, value);
   return text;
 }

@@ -1,5 +1,9 @@
 #include "sim/cluster/random_run.h"
 
+#include <ranges>
+
+#include "protocol/move_kinds.h"
+#include "protocol/plan_moves.h"
 #include "sim/cluster/nemesis.h"
 
 namespace millrace::sim {
@@ -25,6 +29,8 @@ std::optional<std::string> unfinished_client(const Workload& workload) {
 }
 
 std::optional<std::string> unsettled_partition(Cluster& cluster) {
+  if (const auto& duties = cluster.image().duties(); !duties.empty())
+    return fmt::format("broker {} is still draining or awaiting its share", duties.begin()->first);
   for (const metadata::TopicPtr& topic : cluster.image().topics()) {
     for (int32_t index = 0; const metadata::Partition* state = topic->find_partition(index); ++index) {
       if (!state->leader.valid() || state->isr.size() != state->replicas.size() || state->reassigning())
@@ -42,6 +48,29 @@ std::optional<std::string> unsettled_partition(Cluster& cluster) {
     }
   }
   return cluster.is_whole() ? std::nullopt : std::optional("a broker is fenced or not serving");
+}
+
+// Each broker has a rack of its own, so nothing stands in the way of even counts.
+void balance(Cluster& cluster, const Goal& settled) {
+  const protocol::PlanMovesRequest request{.action = std::to_underlying(protocol::MoveAction::start)};
+  reach(cluster, [&]() -> std::optional<std::string> {
+    const auto reply = cluster.wait(cluster.call(cluster.image().brokers().begin()->first.value, request, 0));
+    if (reply && reply->body.error_code == protocol::ErrorCode::none) return std::nullopt;
+    return "a balance is refused: " +
+           (reply ? reply->body.error_message.value_or("") : reply.error().message);
+  });
+  reach(cluster, settled);
+  if (!cluster.violations().empty()) return;
+  std::map<BrokerId, int> held;
+  for (const auto& [id, broker] : cluster.image().brokers()) held[id] = 0;
+  for (const metadata::TopicPtr& topic : cluster.image().topics()) {
+    for (const metadata::Partition& state : topic->partitions) {
+      for (const BrokerId id : state.replicas) ++held[id];
+    }
+  }
+  const auto [fewest, most] = std::ranges::minmax(held | std::views::values);
+  if (most - fewest > 1)
+    cluster.violations().add("unbalanced", "brokers hold from {} to {} replicas", fewest, most);
 }
 
 size_t count_elections(const metadata::Image& image) {
@@ -66,6 +95,7 @@ void exercise(Cluster& cluster, const Plan& plan) {
   reach(cluster, settled);
   reach(cluster, [&] { return cluster.invariants().stuck_stable_offset(); }, "stuck-stable-offset");
   reach(cluster, settled);
+  if (plan.cluster.spares > 0) balance(cluster, settled);
   workload.history.finish();
   if (cluster.violations().empty()) workload.transactions.finish();
 }

@@ -6,10 +6,22 @@
 
 namespace millrace::sim {
 
+std::vector<int32_t> draw_brokers(Workload& workload, int32_t count) {
+  const metadata::Image& image = workload.cluster.image();
+  std::vector<int32_t> staying;
+  for (const auto& [id, broker] : image.brokers()) {
+    if (!image.is_draining(id)) staying.push_back(id.value);
+  }
+  const auto choices = static_cast<int32_t>(staying.size());
+  std::vector<int32_t> chosen = workload.dice.brokers(std::min(count, choices), choices);
+  for (int32_t& each : chosen) each = staying[static_cast<size_t>(each - 1)];
+  return chosen;
+}
+
 std::vector<std::vector<int32_t>> draw_assignment(Workload& workload, int32_t partitions) {
   std::vector<std::vector<int32_t>> assignment;
   while (std::ssize(assignment) < partitions) {
-    assignment.push_back(workload.dice.brokers(workload.plan.replicas, workload.cluster.size()));
+    assignment.push_back(draw_brokers(workload, workload.plan.replicas));
   }
   return assignment;
 }
@@ -34,11 +46,13 @@ Workload::Workload(Cluster& on, const Plan& drawn)
   for (int32_t index = 0; index < plan.partitions; ++index) add_clients(kLastingTopic, index);
   if (plan.has_short_lived_topic) add_clients(kShortLivedTopic, 0);
   clients_.spawn(run("admin", administer(*this)));
+  if (plan.cluster.spares > 0) clients_.spawn(run("resizer", resize(*this)));
 }
 
 void Workload::create(const std::string& topic, int32_t partitions) {
   const auto request = create_topic_request(topic, draw_assignment(*this, partitions), plan.topic_configs);
-  const auto reply = cluster.wait(cluster.call(any_broker(), request, kCreateTopicsVersion));
+  const auto reply =
+      cluster.wait(cluster.call(dice.between(1, plan.cluster.brokers), request, kCreateTopicsVersion));
   if (!reply || reply->body.topics.at(0).error_code != protocol::ErrorCode::none) {
     cluster.violations().add(
         "no-progress", "a healthy cluster did not make a topic: {}",

@@ -97,9 +97,13 @@ io::Task<> transact(Workload& workload, int32_t number);
 io::Task<> take_part_classically(Workload& workload, int32_t number);
 io::Task<> take_part_by_heartbeats(Workload& workload, int32_t number);
 io::Task<> administer(Workload& workload);
+// For a cluster with one spare.
+io::Task<> resize(Workload& workload);
 
 // Fills in the records of `spec`.
 SharedBytes draw_batch(Workload& workload, BatchSpec& spec);
+// Different brokers that take replicas, as many as there are at most.
+std::vector<int32_t> draw_brokers(Workload& workload, int32_t count);
 // With replicas on brokers that the dice choose.
 std::vector<std::vector<int32_t>> draw_assignment(Workload& workload, int32_t partitions);
 

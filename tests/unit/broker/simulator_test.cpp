@@ -51,6 +51,11 @@ TEST(Simulator, TransactionsEndInEveryWayWhileGroupsRebalance) {
                 });
 }
 
+TEST(Simulator, BrokersJoinAndAreDrainedUnderFaults) {
+  expect_to_see({Event::reassignment, Event::share, Event::drain, Event::drain_of_dead},
+                [](const Plan& plan) { return plan.cluster.spares > 0; });
+}
+
 TEST(Simulator, TheSameSeedGivesTheSameTrace) {
   const uint64_t first = run_seed(24).trace_hash;
   EXPECT_NE(run_seed(27).trace_hash, first);
