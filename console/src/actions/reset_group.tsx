@@ -65,6 +65,7 @@ const MOVES: Column<Move>[] = [
 function Plan({ moves }: { moves: Move[] }) {
   const total = (sign: bigint) =>
     moves.map((move) => sign * distance(move)).reduce((all, n) => (n > 0 ? all + n : all), 0n);
+  const fresh = moves.filter((move) => move.from === null).length;
   return (
     <>
       <div class="card">
@@ -73,6 +74,8 @@ function Plan({ moves }: { moves: Move[] }) {
       <Notice tone="warn">
         The group will read {plural(total(-1n), "offset")} again and skip {count(total(1n))}. Its present offsets are
         not kept.
+        {fresh > 0 &&
+          ` These counts do not include ${plural(fresh, "partition")} with no commit yet.`}
       </Notice>
     </>
   );

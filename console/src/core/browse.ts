@@ -68,12 +68,12 @@ export function useBrowse(topic: string, query: Query, live: boolean) {
 
   useEffect(() => {
     if (!live || !opened) return;
-    const { tail } = opened;
+    const { reader, tail } = opened;
     const deliver = (fresh: StoredRecord[]) =>
       setState((old) => {
         const all = [...fresh, ...old.records];
         const trimmed = old.trimmed || all.length > MOST_LIVE;
-        return { ...old, records: all.slice(0, MOST_LIVE), trimmed, skipped: tail.skipped };
+        return { ...old, records: all.slice(0, MOST_LIVE), trimmed, scanned: reader.scanned, skipped: tail.skipped };
       });
     return repeat(700, async (signal) => {
       const error = await tail.poll(deliver, signal).then(() => undefined, asError);

@@ -21,6 +21,9 @@ export function asError(thrown: unknown): ApiError {
   return new ApiError(400, "", thrown instanceof Error ? thrown.message : String(thrown));
 }
 
+// The broker's messages are clauses. One that begins with a name, such as retention.ms, keeps its case.
+const sentence = (clause: string) => clause.replace(/^[a-z](?=[a-z]* )/, (c) => c.toUpperCase()).replace(/\.?$/, ".");
+
 function failureIn(text: string, status: number): Failure {
   try {
     const { error } = JSON.parse(text) as { error?: Failure };
@@ -48,7 +51,7 @@ async function call(path: string, body: string | null, signal?: AbortSignal): Pr
   if (reply.ok) return text;
   if (reply.status === 401 && path !== "login" && path !== "session") login.dispatchEvent(new Event("expired"));
   const { code, message } = failureIn(text, reply.status);
-  throw new ApiError(reply.status, code, message);
+  throw new ApiError(reply.status, code, sentence(message));
 }
 
 export type Arguments = Record<string, string | number | null | undefined>;

@@ -6,6 +6,9 @@ import { get, post } from "./http";
 const PAGE = 50;
 const MOST_RANGES = 200;
 const MOST_PER_RANGE = 500;
+// A browser opens six connections to a host, and the polls need some.
+const MOST_SCANS = 4;
+const FEWEST_PER_RANGE = 2;
 
 export type Filter = Pick<Scan, "topic" | "search" | "committed_only">;
 export type Start = { from: "newest" | "oldest" } | { from: "offset"; at: bigint } | { from: "time"; at: number };
@@ -25,7 +28,10 @@ interface Cursor {
 
 const isSpan = (item: Span | StoredRecord | undefined): item is Span => item !== undefined && "to" in item;
 const unlessEmpty = (from: bigint, to: bigint): Span[] => (from < to ? [{ from, to }] : []);
-const limitFor = (partitions: number) => clamp(Math.ceil((2 * PAGE) / partitions), 2, PAGE + 1);
+const limitFor = (partitions: number) => clamp(Math.ceil((2 * PAGE) / partitions), FEWEST_PER_RANGE, PAGE + 1);
+
+const inPieces = <T>(items: T[], size: number) =>
+  Array.from({ length: Math.ceil(items.length / size) }, (_, i) => items.slice(i * size, (i + 1) * size));
 
 async function scan(filter: Filter, spans: (Span & { partition: number })[], limit: number, signal: AbortSignal) {
   const ranges = spans.map(({ partition, from, to }): Range => [partition, String(from), String(to)]);
@@ -39,10 +45,11 @@ async function scan(filter: Filter, spans: (Span & { partition: number })[], lim
 
 /** Merges partitions by time, from a fixed start to where the topic ended when it was opened. */
 export class Reader {
-  scanned = 0;
   /** Partitions of which a part could not be read. */
   readonly unread = new Set<number>();
   private cursors: Cursor[] = [];
+  private paged = 0;
+  private tail?: Tail;
   private readonly backward: boolean;
 
   constructor(
@@ -51,6 +58,11 @@ export class Reader {
     private readonly start: Start,
   ) {
     this.backward = start.from === "newest";
+  }
+
+  /** How many records it and its tail have looked at. */
+  get scanned() {
+    return this.paged + (this.tail?.scanned ?? 0);
   }
 
   get done() {
@@ -77,7 +89,7 @@ export class Reader {
       if (stack.length) this.cursors.push({ partition, stack, reach: 0n });
     });
     const ends = extents.map((extent) => extent && BigInt(extent[1]));
-    return new Tail(filter, this.partition, ends);
+    return (this.tail = new Tail(filter, this.partition, ends));
   }
 
   /** Hands over a page in pieces. After an abort or a failure, the next call goes on from there. */
@@ -109,26 +121,50 @@ export class Reader {
     return taken;
   }
 
+  /** Those that come next in time and have few records left. Each would soon cost a call of its own. */
+  private runningLow(): Cursor[] {
+    const sign = this.backward ? -1 : 1;
+    const heads = this.cursors.flatMap((cursor) => {
+      const head = cursor.stack.at(-1);
+      return head && !isSpan(head) ? [{ cursor, time: sign * head.timestamp }] : [];
+    });
+    const next = heads.sort((a, b) => a.time - b.time).slice(0, PAGE / FEWEST_PER_RANGE);
+    return next.map(({ cursor }) => cursor).filter(({ stack }) => stack.slice(-FEWEST_PER_RANGE - 1).some(isSpan));
+  }
+
   private async fill(signal: AbortSignal) {
-    const hungry = this.cursors.filter((cursor) => isSpan(cursor.stack.at(-1))).slice(0, MOST_RANGES);
+    const hungry = this.cursors.filter((cursor) => isSpan(cursor.stack.at(-1)));
     if (!hungry.length) return;
-    const limit = limitFor(hungry.length);
-    const spans = hungry.map((cursor) => {
-      const whole = cursor.stack.at(-1) as Span;
+    // A search keeps the broker busy for all of each call, so it makes one at a time.
+    const wanted = this.filter.search
+      ? hungry.slice(0, MOST_RANGES)
+      : [...hungry, ...(hungry.length < MOST_RANGES ? this.runningLow() : [])].slice(0, MOST_SCANS * MOST_RANGES);
+    // All must end before a failure is passed on, or trying again would read a range twice.
+    const outcomes = await Promise.allSettled(inPieces(wanted, MOST_RANGES).map((some) => this.read(some, signal)));
+    for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
+  }
+
+  /** Reads from the next span of each. */
+  private async read(cursors: Cursor[], signal: AbortSignal) {
+    const limit = limitFor(cursors.length);
+    const spans = cursors.map((cursor) => {
+      const whole = cursor.stack.findLast(isSpan) as Span;
       const reach = cursor.reach > limit ? cursor.reach : BigInt(limit);
       const from = this.backward ? clamp(whole.to - reach, whole.from, whole.to) : whole.from;
       return { partition: cursor.partition, from, to: whole.to, cursor, whole };
     });
     const { parts, scanned, moved } = await scan(this.filter, spans, limit, signal);
-    this.scanned += scanned;
+    this.paged += scanned;
     spans.forEach(({ cursor, whole, from, to }, i) => {
       const { records = [], next = from } = parts[i] ?? {};
       // The server reads something if it can. So no range of these can be read now.
       if (!moved) this.unread.add(cursor.partition);
+      if (!moved && this.filter.committed_only) this.tail?.takeOver(cursor.partition, { from, to });
       const rest = moved ? unlessEmpty(next, to) : [];
-      cursor.stack.pop();
-      if (this.backward) cursor.stack.push(...unlessEmpty(whole.from, from), ...records, ...rest);
-      else cursor.stack.push(...rest, ...records.reverse());
+      const pieces = this.backward
+        ? [...unlessEmpty(whole.from, from), ...records, ...rest]
+        : [...rest, ...records.reverse()];
+      cursor.stack.splice(cursor.stack.lastIndexOf(whole), 1, ...pieces);
       if (records.length >= limit) cursor.reach = (to - from) / 8n;
       else if (!rest.length) cursor.reach = (to - from) * 4n;
     });
@@ -140,6 +176,7 @@ export class Reader {
 
 /** Follows the end of a topic. Where records come faster than it may show them, it skips ahead. */
 export class Tail {
+  scanned = 0;
   skipped = 0n;
   private readonly flooded = new Set<number>();
 
@@ -149,6 +186,11 @@ export class Tail {
     /** Null until the partition's end is known. */
     private readonly positions: (bigint | null)[],
   ) {}
+
+  /** Begins earlier, if the span leads up to its start. An open transaction may yet commit. */
+  takeOver(partition: number, { from, to }: Span) {
+    if (this.positions[partition] === to) this.positions[partition] = from;
+  }
 
   /** Hands over what is new, newest first. */
   async poll(deliver: (records: StoredRecord[]) => void, signal: AbortSignal) {
@@ -160,19 +202,19 @@ export class Tail {
       const from = (this.positions[partition] = known === null ? to : clamp(known ?? 0n, BigInt(extent[0]), to));
       return from < to ? [{ partition, from, to }] : [];
     });
-    const limit = Math.max(2, Math.floor(MOST_PER_RANGE / grown.length));
+    const limit = Math.max(FEWEST_PER_RANGE, Math.floor(MOST_PER_RANGE / grown.length));
     for (const span of grown) {
       const excess = span.to - span.from - BigInt(limit);
       if (!this.flooded.has(span.partition) || excess <= 0) continue;
       this.skipped += excess;
       this.positions[span.partition] = span.from += excess;
     }
-    for (let first = 0; first < grown.length; first += MOST_RANGES) {
-      const spans = grown.slice(first, first + MOST_RANGES);
-      const { parts } = await scan(this.filter, spans, limit, signal);
+    for (const spans of inPieces(grown, MOST_RANGES)) {
+      const { parts, scanned } = await scan(this.filter, spans, limit, signal);
+      this.scanned += scanned;
       spans.forEach(({ partition, from }, i) => {
         const { records = [], next = from } = parts[i] ?? {};
-        this.positions[partition] = next;
+        if (next !== from) this.positions[partition] = next;
         const cutShort = !this.filter.search && records.length > 0 && next < (spans[i]?.to ?? next);
         if (records.length >= limit || cutShort) this.flooded.add(partition);
         else this.flooded.delete(partition);

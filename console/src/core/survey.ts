@@ -25,7 +25,10 @@ export interface Survey {
 
 export const isOffline = ([leader]: Placement) => leader < 0;
 export const isDegraded = ([leader, replicas, inSync]: Placement) => leader >= 0 && inSync.length < replicas.length;
-export const isTroubled = (topic: TopicSurvey) => topic.offline + topic.degraded > 0;
+
+/** The worst first. */
+export const inTrouble = (topics: TopicSurvey[]) =>
+  topics.filter((t) => t.offline + t.degraded > 0).sort((a, b) => b.offline - a.offline || b.degraded - a.degraded);
 
 export const ROLES = {
   leader: "Leader",

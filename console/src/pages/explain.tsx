@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import { usePoll } from "../core/poll";
 import { go, link, type Query } from "../core/route";
-import { isTroubled, type Survey } from "../core/survey";
+import { inTrouble, type Survey } from "../core/survey";
 import { matching, Text, visible } from "../core/text";
 import { Findings } from "../ui/findings";
 import { fieldsOf } from "../ui/form";
@@ -64,7 +64,7 @@ function Question({ cluster, query }: { cluster: Survey; query: Query }) {
 }
 
 function Suggestions({ cluster }: { cluster: Survey }) {
-  const troubled = cluster.topics.filter(isTroubled);
+  const troubled = inTrouble(cluster.topics);
   if (troubled.length === 0) {
     return (
       <Empty icon="explain" title="Ask about a topic or a group">

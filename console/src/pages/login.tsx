@@ -1,4 +1,4 @@
-import { useEffect, useRef } from "preact/hooks";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { post } from "../core/http";
 import { useTitle } from "../core/route";
 import { Field, useSubmit } from "../ui/form";
@@ -7,7 +7,7 @@ import { Refusal } from "../ui/parts";
 export function Login({ onDone }: { onDone: () => void }) {
   useTitle("Log in");
   const first = useRef<HTMLInputElement>(null);
-  useEffect(() => first.current?.focus(), []);
+  useLayoutEffect(() => first.current?.focus(), []);
   const { busy, error, onSubmit } = useSubmit(async (field) => {
     await post("login", { user: field("user"), password: field("password") });
     onDone();

@@ -3,7 +3,7 @@ import { bytes, bytesPerSecond, count, NONE, perSecond, plural, some, sum } from
 import type { Counter, Traffic } from "../core/history";
 import { usePoll } from "../core/poll";
 import { link } from "../core/route";
-import { type BrokerSurvey, isTroubled, type Survey, type TopicSurvey } from "../core/survey";
+import { type BrokerSurvey, inTrouble, type Survey, type TopicSurvey } from "../core/survey";
 import { Text, visible } from "../core/text";
 import { Chart, type Line, MOST_LINES } from "../ui/chart";
 import { Badge, Card, Clipped, Heading, Meter, NameLink, Notice, Stat, Stats } from "../ui/parts";
@@ -70,7 +70,7 @@ function brokerColumns(rates: Rates | undefined, folders: Folder[]): Column<Brok
       cell: (b) => (
         <>
           <Clipped text={address(b)} />{" "}
-          <span class="muted">
+          <span class="muted aside">
             <Clipped text={b.live?.rack ?? ""} />
           </span>
         </>
@@ -104,7 +104,7 @@ export function Overview({ cluster, traffic }: { cluster: Survey; traffic: Traff
   const offline = sum(topics.map((topic) => topic.offline));
   const degraded = sum(topics.map((topic) => topic.degraded));
   const failed = storage?.folders.some((folder) => folder.failed);
-  const troubled = topics.filter(isTroubled).sort((a, b) => b.offline - a.offline);
+  const troubled = inTrouble(topics);
   const each = brokers.map(({ id }): Line<Rates> => ({ label: `Broker ${id}`, value: (r) => r.get(id)?.records_in }));
   const verdict = offline ? (
     <Badge tone="bad">{plural(offline, "partition")} offline</Badge>

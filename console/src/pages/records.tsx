@@ -144,7 +144,7 @@ function Results({ topic, query }: { topic: string; query: Query }) {
   return (
     <>
       {records.length > 0 && <Refusal error={error} />}
-      {unread.length > 0 && (
+      {unread.length > 0 && !(live && query.committed) && (
         <Notice tone="warn">
           Could not read all of partition{unread.length > 1 && "s"} {some(unread)}: a leader is missing
           {query.committed && ", or a transaction is open"}.

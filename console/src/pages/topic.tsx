@@ -93,9 +93,9 @@ function Partitions({ topic, query }: { topic: Topic; query: Query }) {
 
 /** A count of milliseconds or bytes, as one would say it. */
 function meaning({ name, value }: Config): string {
-  const format = name.endsWith(".ms") ? duration : name.endsWith(".bytes") ? bytes : null;
-  if (!format || !value || !/^-?\d+$/.test(value)) return "";
   if (value === "9223372036854775807" || (value === "-1" && name.startsWith("retention."))) return "no limit";
+  const format = name.endsWith(".ms") ? duration : name.endsWith(".bytes") ? bytes : null;
+  if (!format || !value || !/^\d+$/.test(value)) return "";
   return Number(value) >= 1000 ? format(Number(value)) : "";
 }
 
@@ -116,7 +116,7 @@ const CONFIGS: Column<Config>[] = [
         <code>
           <Clipped text={c.value ?? NONE} />
         </code>{" "}
-        <span class="muted">{meaning(c)}</span>
+        <span class="muted aside">{meaning(c)}</span>
       </>
     ),
   },
