@@ -30,9 +30,9 @@ def parse_options() -> argparse.Namespace:
         "workloads",
         nargs="*",
         metavar="WORKLOAD",
-        help=f"{', '.join(names)} (default: all but perf-tool and retention)",
+        help=f"{', '.join(names)} (default: all but perf-tool, scale-out and retention)",
     )
-    add("--mode", choices=machine.MODES, help="default: both; unpinned for a cluster and for retention")
+    add("--mode", choices=machine.MODES, help="default: both; unpinned for clusters and for retention")
     add("--rounds", type=int, default=3, help="default: 3")
     add("--seconds", type=float, default=2.5, help="length of a run at the fixed rate (default: 2.5)")
     add("--warm-up", type=float, default=30, metavar="SECONDS", help="Kafka's limit a workload and node (default: 30)")

@@ -32,6 +32,14 @@ def create_topic(
     wait_until(lambda: all(view_from(broker.port, [topic]).topics for broker in brokers), f"{topic} to be known")
 
 
+def create_unreplicated(brokers: Sequence[Broker], topic: str, leaders: Sequence[int]) -> None:
+    """One partition for each of `leaders`. Returns once all the brokers know of the topic."""
+    client = _connect(brokers[0])
+    placed = NewTopic(topic, len(leaders), replica_assignment=[[leader] for leader in leaders])
+    client.create_topics([placed])[topic].result()
+    wait_until(lambda: all(view_from(broker.port, [topic]).topics for broker in brokers), f"{topic} to be known")
+
+
 def count_records(broker: Broker, topic: str, partitions: int) -> int:
     client = _connect(broker)
     latest = OffsetSpec.latest()  # type: ignore[no-untyped-call]

@@ -36,7 +36,7 @@ def running_then_discarded(cluster: Cluster) -> Iterator[Cluster]:
 class MillraceClusterContender(MillraceContender):
     @contextmanager
     def stage(self, load: Load) -> Iterator[Stage]:
-        with running_then_discarded(MillraceCluster(self._new_folder(), prefix=self._prefix)) as cluster:
+        with running_then_discarded(MillraceCluster(self.new_folder(), prefix=self._prefix)) as cluster:
             brokers = list(cluster.brokers.values())
             admin.create_topic(brokers, load.name, load.partitions)
             yield Stage(brokers, cluster.pids, self.protocol, load.name)
@@ -46,7 +46,7 @@ class KafkaClusterContender(KafkaContender):
     @contextmanager
     def _nodes_running(self) -> Iterator[list[Broker]]:
         settings = {**LONG_LIVED_KAFKA, **PATIENT_QUORUM}
-        cluster = KafkaCluster(self._new_folder(), settings, prefix=self._prefix, jvm_flags=JVM_FLAGS)
+        cluster = KafkaCluster(self.new_folder(), settings, prefix=self._prefix, jvm_flags=JVM_FLAGS)
         with running_then_discarded(cluster):
             yield list(cluster.brokers.values())
 

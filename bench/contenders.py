@@ -118,7 +118,7 @@ class Contender(ABC):
         self._prefix = prefix
         self._serial = itertools.count()
 
-    def _new_folder(self) -> Path:
+    def new_folder(self) -> Path:
         return self._scratch / f"{self.name}{next(self._serial)}"
 
     @abstractmethod
@@ -134,7 +134,7 @@ class MillraceContender(Contender):
     name = "millrace"
 
     def new_broker(self, settings: Settings | None = None) -> Broker:
-        return Millrace(self._new_folder(), settings, prefix=self._prefix, security=self._security)
+        return Millrace(self.new_folder(), settings, prefix=self._prefix, security=self._security)
 
     @contextmanager
     def stage(self, load: Load) -> Iterator[Stage]:
@@ -148,7 +148,7 @@ class FloorContender(Contender):
     protocol = "floor"
 
     def new_broker(self, partitions: int = 1) -> Broker:
-        return Floor(self._new_folder(), {"num.partitions": partitions}, prefix=self._prefix)
+        return Floor(self.new_folder(), {"num.partitions": partitions}, prefix=self._prefix)
 
     @contextmanager
     def stage(self, load: Load) -> Iterator[Stage]:
@@ -174,7 +174,7 @@ class KafkaContender(Contender):
         self._warm: list[Broker] = []
 
     def new_broker(self, settings: Settings | None = None) -> Broker:
-        return Kafka(self._new_folder(), settings, prefix=self._prefix, jvm_flags=JVM_FLAGS, security=self._security)
+        return Kafka(self.new_folder(), settings, prefix=self._prefix, jvm_flags=JVM_FLAGS, security=self._security)
 
     @contextmanager
     def _nodes_running(self) -> Iterator[list[Broker]]:

@@ -114,7 +114,7 @@ def generating(stage: Stage, load: Load, prefix: Sequence[str] = ()) -> Iterator
         committed.await_coordinator(stage.broker.port, transactions=load.kind == "transact")
         command = (PROGRAMS / "bench_requests", load.kind, *target, load.partitions, load.connections)
     else:
-        shape = (load.batch_records, load.partitions, load.connections, load.kind)
+        shape = (load.batch_records, load.partitions, load.connections, load.kind, load.records)
         chosen = {"acks": 1, **load.producer_settings, **(secured.client_settings(stage.broker) if load.tls else {})}
         settings = (f"{name}={value}" for name, value in chosen.items())
         command = (PROGRAMS / "bench_load", stage.protocol, *target, *shape, *settings)

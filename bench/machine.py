@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 TICK = 1 / os.sysconf("SC_CLK_TCK")
+CPU = Path("/sys/fs/cgroup/cpu")
 CPUACCT = Path("/sys/fs/cgroup/cpuacct")
 # Only the true root of a hierarchy has a release agent; a container's root leaves out the kernel's threads.
 EXACT_ACCOUNTING = (CPUACCT / "release_agent").exists()
@@ -136,6 +137,26 @@ def cores_shared(mode: str) -> Iterator[list[str]]:
         yield ["taskset", "--cpu-list", str(cores[0])]
     finally:
         os.sched_setaffinity(0, cores)
+
+
+@contextmanager
+def capped(pid: int, cores: float) -> Iterator[None]:
+    """Holds a process to a share of a core, in a control group below this process's own."""
+    groups = (line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines())
+    own = next((CPU / path.lstrip("/") for _, kinds, path in groups if "cpu" in kinds.split(",")), None)
+    if own is None or not os.access(own, os.W_OK):
+        raise RuntimeError(f"capping CPU needs root, and version 1 of the cpu control group at {CPU}")
+    group = own / f"millrace-bench-{pid}"
+    group.mkdir()
+    try:
+        period = int((group / "cpu.cfs_period_us").read_text())
+        (group / "cpu.cfs_quota_us").write_text(str(round(period * cores)))
+        (group / "cgroup.procs").write_text(str(pid))
+        yield
+    finally:
+        with suppress(ProcessLookupError):
+            (own / "cgroup.procs").write_text(str(pid))
+        group.rmdir()
 
 
 def description() -> str:

@@ -6,7 +6,20 @@ from statistics import median
 from bench import machine
 from bench.results import Row
 from bench.verdicts import LEVEL, NEAR_FLOOR, advantage, doubts, middle, verdict
-from bench.workloads import MIB, WORKLOADS, Failover, Footprint, Limit, PerfTool, Ratio, Scenario, Workload, rival_in
+from bench.workloads import (
+    MIB,
+    WORKLOADS,
+    Failover,
+    Footprint,
+    Limit,
+    Minimum,
+    PerfTool,
+    Ratio,
+    Scenario,
+    Target,
+    Workload,
+    rival_in,
+)
 
 # For each rival, the contenders in its table and their headings.
 COLUMNS = {
@@ -52,9 +65,11 @@ def spread(values: list[float]) -> str:
     return f"{number(median(values))} ({number(min(values))} to {number(max(values))})"
 
 
-def target_text(row: Row, target: Ratio | Limit, factor: float) -> str:
+def target_text(row: Row, target: Target, factor: float) -> str:
     if isinstance(target, Limit):
         return f"at most {number(target.at_most * factor)}"
+    if isinstance(target, Minimum):
+        return f"at least {number(target.at_least * factor)}"
     kafka, floor = middle(row, "kafka", target.figure), middle(row, "floor", target.figure)
     if target.floor_rule and kafka and floor and kafka / target.times < NEAR_FLOOR * floor:
         return f"{target.times:g}x, or {number(NEAR_FLOOR * floor * factor)}"

@@ -92,6 +92,8 @@ def _take_turns(run: Run, mode: str, contenders: list[Contender], rows: dict[str
         for workload, contender in product(run.workloads, contenders[first:] + contenders[:first]):
             if isinstance(workload, PerfTool) and (round_index > 0 or contender.protocol != "kafka"):
                 continue
+            if isinstance(workload, Load) and contender.name == "floor" and not workload.has_floor:
+                continue
             log.info("%s, round %d: %s on %s", mode, round_index + 1, workload.name, contender.name)
             rows[workload.name].series[contender.name].rounds.append(_measure(run, contender, workload, rows))
 

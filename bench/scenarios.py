@@ -9,7 +9,7 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from bench import clients, groups, machine, restarts, traffic, workloads
+from bench import clients, groups, machine, restarts, scale_out, traffic, workloads
 from bench.calibration import THREADS_TRIED, warm_up
 from bench.contenders import CONTENDERS, Contender, KafkaContender, Threads
 from bench.report import number
@@ -29,6 +29,7 @@ WITH_OWN_BROKERS: dict[str, Callable[[Contender, Sizes], Figures]] = {
     workloads.CLASSIC_GROUP.name: partial(groups.large_group, "classic"),
     workloads.CONSUMER_GROUP.name: partial(groups.large_group, "consumer"),
     workloads.IDLE_GROUPS.name: groups.idle_groups,
+    workloads.SCALE_OUT.name: scale_out.measure,
 }
 
 log = logging.getLogger(__name__)
@@ -84,11 +85,11 @@ def _measure(scenario: Scenario, contenders: list[Contender], run: Run, sizes: S
 
 
 def by_mode(run: Run, asked_mode: str | None) -> dict[str, list[Scenario]]:
-    """The scenarios that some contender of the run takes part in. Those measured once are pinned only on request."""
+    """The scenarios that some contender of the run takes part in."""
     scenarios = [scenario for scenario in run.scenarios if set(scenario.contenders) & set(run.contenders)]
     if asked_mode:
         return {asked_mode: scenarios}
-    return {"pinned": [scenario for scenario in scenarios if not scenario.once], "unpinned": scenarios}
+    return {"pinned": [scenario for scenario in scenarios if scenario.pins], "unpinned": scenarios}
 
 
 def measure_scenarios(

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from statistics import median
 
 from bench.results import Row
-from bench.workloads import Limit, Ratio, rival_in
+from bench.workloads import Limit, Minimum, Target, rival_in
 
 # Where a ratio would need less CPU than this many times the floor's, reaching that much meets it.
 NEAR_FLOOR = 1.25
@@ -23,14 +23,14 @@ def advantage(row: Row, figure: str) -> float | None:
     millrace, rival = middle(row, "millrace", figure), middle(row, rival_in(row.workload), figure)
     if not millrace or not rival:
         return None
-    return millrace / rival if figure == "peak" else rival / millrace
+    return millrace / rival if figure.startswith("peak") else rival / millrace
 
 
 def busy_cores(row: Row) -> float:
     return max(middle(row, contender, "busy_cores_before") or 0 for contender in row.series)
 
 
-def verdict(row: Row, target: Ratio | Limit) -> str:
+def verdict(row: Row, target: Target) -> str:
     """Empty when a figure that it needs was not measured."""
     millrace, floor = middle(row, "millrace", target.figure), middle(row, "floor", target.figure)
     if millrace is None:
@@ -39,6 +39,8 @@ def verdict(row: Row, target: Ratio | Limit) -> str:
         return "none: a trial"
     if isinstance(target, Limit):
         return "met" if millrace <= target.at_most else "MISSED"
+    if isinstance(target, Minimum):
+        return "met" if millrace >= target.at_least else "MISSED"
     if (times := advantage(row, target.figure)) is None:
         return ""
     # Other work adds the same CPU to every contender, which would put them all near the floor.

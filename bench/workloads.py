@@ -26,28 +26,46 @@ class Limit:
 
 
 @dataclass(frozen=True)
+class Minimum:
+    """Millrace's figure must be no less than this."""
+
+    figure: str
+    at_least: float
+
+
+Target = Ratio | Limit | Minimum
+
+
+@dataclass(frozen=True)
 class Load:
     """Traffic from the generator.
 
     `produce` times a batch to its acknowledgement, `follow` times a record to a consumer that tails the log, and
     `consume` reads a backlog. `adopt` only reads what another generator wrote. `commit` and `transact` commit offsets
     and transactions, always at the peak. The windows are the batches that one connection may have in flight.
+    `records` are random bytes, the same with keys and scattered over the partitions, or log lines.
     """
 
     name: str
     kind: Literal["produce", "follow", "consume", "adopt", "commit", "transact"]
     unit: Literal["record", "request", "commit", "transaction", "GiB"]
-    targets: tuple[Ratio | Limit, ...]
+    targets: tuple[Target, ...]
     record_bytes: int
     batch_records: int
     partitions: int = 6
     brokers: Literal[1, 3] = 1
     tls: bool = False
+    records: Literal["noise", "keyed", "lines"] = "noise"
     connections: int = 1
     window: int = 32
     peak_window: int = 32
     producer_settings: Mapping[str, str | int] = field(default_factory=dict)
     topic_settings: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def has_floor(self) -> bool:
+        """The floor is one plaintext process that does not decompress."""
+        return self.brokers == 1 and not self.tls and "compression.type" not in self.producer_settings
 
     def units(self, records: float) -> float:
         return records * self.record_bytes / GIB if self.unit == "GiB" else records
@@ -58,7 +76,7 @@ class Footprint:
     """Launch to the first acknowledged record, and resident memory when idle and under `load`."""
 
     name: str
-    targets: tuple[Ratio | Limit, ...]
+    targets: tuple[Target, ...]
     load: Load
 
 
@@ -69,7 +87,7 @@ class PerfTool:
     name: str
     load: Load
     records: int
-    targets: tuple[Ratio | Limit, ...] = ()
+    targets: tuple[Target, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -91,7 +109,7 @@ class Fault:
         return replace(self, kafka="defaults")
 
     @property
-    def target(self) -> Ratio | Limit:
+    def target(self) -> Target:
         if self.kafka:
             return Ratio(self.label, 8 if self.kafka == "defaults" else 1)
         return Limit(self.label, 4 if self.silent else 1)
@@ -102,7 +120,7 @@ class Failover:
     """The gap in acks=-1 writes after each of FAULTS."""
 
     name: str
-    targets: tuple[Ratio | Limit, ...]
+    targets: tuple[Target, ...]
 
 
 @dataclass(frozen=True)
@@ -111,16 +129,18 @@ class Scenario:
 
     `shown` has each figure's label, and the factor that brings it to the label's unit.
     Kafka is warmed with `load`, and tuned on the first target. With no `load`, each run launches its own broker.
-    `once` means one round in one mode. `rival` is what Millrace's figures are compared with.
+    `once` means one round. Without `pins` it is pinned only on request.
+    `rival` is what Millrace's figures are compared with.
     """
 
     name: str
-    targets: tuple[Ratio | Limit, ...]
+    targets: tuple[Target, ...]
     shown: Mapping[str, tuple[str, float]]
     load: Load | None = None
     contenders: tuple[str, ...] = ("millrace", "kafka")
     broker_settings: Mapping[str, int] = field(default_factory=dict)
     once: bool = False
+    pins: bool = True
     rival: str = "kafka"
     disk_bytes: int = 2 * GIB
 
@@ -159,6 +179,33 @@ SINGLE = Load(
     window=1,
     peak_window=1,
     producer_settings={"linger.ms": 0},
+)
+COMPRESSED = tuple(
+    Load(
+        f"compressed-{codec}",
+        "produce",
+        "record",
+        (Ratio("cpu", 2),),
+        record_bytes=200,
+        batch_records=300,
+        records="lines",
+        producer_settings={**full_batches(300), "compression.type": codec},
+    )
+    for codec in ("lz4", "zstd")
+)
+# As in `latency`, a wide window at the peak would make larger batches than the fixed rate does.
+KEYED = Load(
+    "keyed",
+    "produce",
+    "record",
+    cpu(3),
+    record_bytes=100,
+    batch_records=1,
+    partitions=200,
+    records="keyed",
+    connections=100,
+    window=10_000,
+    producer_settings={"linger.ms": 5},
 )
 CONSUME = Load(
     "consume", "consume", "GiB", cpu(1.25), record_bytes=1024, batch_records=966, producer_settings=full_batches(966)
@@ -261,6 +308,7 @@ RETENTION = Scenario(
     ),
     broker_settings={"log.retention.check.interval.ms": 1000},
     once=True,
+    pins=False,
     disk_bytes=2 * RETENTION_DISK_BYTES,
 )
 
@@ -340,13 +388,33 @@ CLIENTS = Scenario(
     rival="librdkafka",
 )
 
+# Low enough that on two cores the generator can saturate three brokers.
+CORES_A_BROKER = 0.05
+SCALE_OUT = Scenario(
+    "scale-out",
+    (Minimum("peak growth", 2.5),),
+    {
+        "peak 1": ("1 broker, MiB/s", 1024),
+        "peak 2": ("2 brokers, MiB/s", 1024),
+        "peak": ("3 brokers, MiB/s", 1024),
+        "peak growth": ("3 brokers over 1", 1.0),
+    },
+    pins=False,
+    disk_bytes=8 * GIB,
+)
+
 _ALL: tuple[Workload, ...] = (
-    *(SMALL, LARGE, SINGLE, CONSUME, LATENCY, FOOTPRINT, PERF_TOOL, TLS, REPLICATED, FAILOVER),
-    *(COMMITS, TRANSACTIONS, *DURABLE, CATCH_UP, *GROUPS, RECOVERY, PARTITIONS, CLIENTS, RETENTION),
+    *(SMALL, LARGE, SINGLE, KEYED, CONSUME, LATENCY),
+    *COMPRESSED,
+    *(FOOTPRINT, PERF_TOOL, TLS, REPLICATED, FAILOVER),
+    *(COMMITS, TRANSACTIONS, *DURABLE, CATCH_UP, *GROUPS, RECOVERY, PARTITIONS, CLIENTS, SCALE_OUT, RETENTION),
 )
 WORKLOADS = {workload.name: workload for workload in _ALL}
-FAMILIES = {"durable": [scenario.name for scenario in DURABLE], "groups": [scenario.name for scenario in GROUPS]}
-DEFAULT_WORKLOADS = [workload.name for workload in _ALL if workload not in (PERF_TOOL, RETENTION)]
+FAMILIES = {
+    family: [name for name in WORKLOADS if name.startswith(f"{family}-")]
+    for family in ("compressed", "durable", "groups")
+}
+DEFAULT_WORKLOADS = [workload.name for workload in _ALL if workload not in (PERF_TOOL, SCALE_OUT, RETENTION)]
 
 
 def rival_in(name: str) -> str:

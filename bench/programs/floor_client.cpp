@@ -43,7 +43,7 @@ class FloorClient final : public Client {
   void send_batch(const Stamp& first) override {
     const auto batch = std::span(outgoing_).subspan(sizeof(Request));
     for (std::uint32_t i = 0; i < shape_.batch_records; ++i) {
-      write_record({first.stream, first.sequence + i, first.intended}, record_in(batch, i));
+      write_record({first.stream, first.sequence + i, first.intended}, record_in(batch, i), shape_.content);
     }
     const Request request{.partition = shape_.partition_of(first.stream),
                           .bytes = static_cast<std::uint32_t>(batch.size()),

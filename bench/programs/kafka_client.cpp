@@ -83,17 +83,24 @@ class Producer {
         connection_(connection),
         tally_(tally),
         messages_(shape.batch_records),
+        keys_(shape.batch_records),
         handle_(RD_KAFKA_PRODUCER, target, own_settings(), this, add_interceptors) {
-    for (auto stream = connection; stream < shape.streams(); stream += shape.connections) {
-      if (handle_.end_offset(shape.partition_of(stream)) != 0) fail("{} is not empty", target.topic);
+    // Between them, the producers ask about every partition.
+    for (auto at = connection; at < std::max(shape.partitions, shape.connections); at += shape.connections) {
+      if (handle_.end_offset(at % shape.partitions) != 0) fail("{} is not empty", target.topic);
     }
   }
 
   void send_batch(Stamp stamp) {
-    for (rd_kafka_message_t& message : messages_) {
+    for (auto key = keys_.begin(); rd_kafka_message_t & message : messages_) {
       auto* record = static_cast<char*>(rd_kafka_mem_malloc(nullptr, shape_.record_bytes));
-      write_record(stamp, {record, shape_.record_bytes});
+      write_record(stamp, {record, shape_.record_bytes}, shape_.content);
       message = {.payload = record, .len = shape_.record_bytes};
+      if (shape_.keyed) {
+        *key = key_of(stamp);
+        message.key = &*key++;
+        message.key_len = kKeyBytes;
+      }
       ++stamp.sequence;
     }
     const int count = static_cast<int>(messages_.size());
@@ -128,6 +135,7 @@ class Producer {
   const std::uint32_t connection_;
   Tally& tally_;
   std::vector<rd_kafka_message_t> messages_;
+  std::vector<std::uint64_t> keys_;  // librdkafka copies them.
   Handle handle_;
 };
 
@@ -135,6 +143,7 @@ class Consumer {
  public:
   Consumer(const Target& target, const Shape& shape, int max_wait_ms)
       : partitions_(static_cast<int>(shape.partitions)),
+        key_bytes_(shape.keyed ? kKeyBytes : 0),
         handle_(RD_KAFKA_CONSUMER, target, settings_for(max_wait_ms), this, add_interceptors),
         queue_(rd_kafka_queue_new(handle_.client())) {}
 
@@ -166,8 +175,13 @@ class Consumer {
       if (!ends.empty() &&
           std::cmp_greater_equal(message.offset, ends[static_cast<std::size_t>(message.partition)]))
         return;
-      seen(checker.check(static_cast<std::uint32_t>(message.partition),
-                         {static_cast<const char*>(message.payload), message.len}));
+      const Stamp stamp = checker.check(static_cast<std::uint32_t>(message.partition),
+                                        {static_cast<const char*>(message.payload), message.len});
+      const std::uint64_t key = key_of(stamp);
+      if (message.key_len != key_bytes_ ||
+          (key_bytes_ > 0 && std::memcmp(message.key, &key, key_bytes_) != 0))
+        fail("record {} of stream {} came back with another key", stamp.sequence, stamp.stream);
+      seen(stamp);
     };
     const auto call = [](rd_kafka_message_t* message, void* f) {
       (*static_cast<decltype(take)*>(f))(*message);
@@ -205,6 +219,7 @@ class Consumer {
   }
 
   const int partitions_;
+  const std::size_t key_bytes_;
   std::mutex mutex_;
   Schedule schedule_;
   std::uint64_t received_ = 0;

@@ -4,8 +4,7 @@
 //   produce RATE SECONDS LIMIT WINDOW   write for SECONDS, up to LIMIT records or until SIGUSR1, with at most
 //                                       WINDOW batches in flight on a connection
 //   flood LIMIT WINDOW                  write LIMIT records and, with the last still in flight, answer how
-//   many
-//                                       each connection has had acknowledged
+//                                       many each connection has had acknowledged
 //   adopt COUNT...                      take it that another process wrote so many to each partition
 //   read RATE PASSES                    read back and check all that was written, PASSES times over
 //
@@ -13,6 +12,7 @@
 #include <array>
 #include <atomic>
 #include <csignal>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -39,7 +39,11 @@ double percentile(Latencies& latencies, std::size_t percent) {
 class Generator {
  public:
   Generator(const Shape& shape, Client& client, Tally& tally)
-      : shape_(shape), client_(client), tally_(tally), written_(shape.partitions) {}
+      : shape_(shape),
+        client_(client),
+        tally_(tally),
+        written_(shape.partitions),
+        sequences_(shape.streams()) {}
 
   std::string produce(double rate, double seconds, std::uint64_t limit, std::uint32_t window) {
     const Schedule schedule{.per_second = rate};
@@ -89,9 +93,16 @@ class Generator {
   }
 
  private:
+  std::uint32_t next_stream() {
+    if (!shape_.keyed) return static_cast<std::uint32_t>(batches_ % shape_.streams());
+    return static_cast<std::uint32_t>(batches_ % shape_.connections * shape_.partitions +
+                                      random_() % shape_.partitions);
+  }
+
   void send_next_batch(Clock::time_point intended, std::uint32_t window) {
-    const auto stream = static_cast<std::uint32_t>(batches_ % shape_.streams());
-    const auto sequence = static_cast<std::uint32_t>(batches_ / shape_.streams() * shape_.batch_records);
+    const std::uint32_t stream = next_stream();
+    const std::uint32_t sequence = sequences_[stream];
+    sequences_[stream] += shape_.batch_records;
     tally_.admit(shape_.connection_of(stream), window);
     client_.send_batch({stream, sequence, intended});
     written_[shape_.partition_of(stream)] += shape_.batch_records;
@@ -102,6 +113,8 @@ class Generator {
   Client& client_;
   Tally& tally_;
   std::vector<std::uint64_t> written_;
+  std::vector<std::uint32_t> sequences_;
+  std::mt19937 random_;
   std::uint64_t batches_ = 0;
 };
 
@@ -136,7 +149,9 @@ Shape parse_shape(std::span<char*> words) {
                     .partitions = parse_number<std::uint32_t>(words[2]),
                     .connections = parse_number<std::uint32_t>(words[3]),
                     .followed = std::string_view(words[4]) == "follow",
-                    .adopted = std::string_view(words[4]) == "adopt"};
+                    .adopted = std::string_view(words[4]) == "adopt",
+                    .keyed = std::string_view(words[5]) == "keyed",
+                    .content = std::string_view(words[5]) == "lines" ? Content::log_lines : Content::noise};
   if (shape.record_bytes < sizeof(Stamp) || shape.record_bytes > kMaxRecordBytes) {
     fail("a record takes {} to {} bytes", sizeof(Stamp), kMaxRecordBytes);
   }
@@ -146,15 +161,15 @@ Shape parse_shape(std::span<char*> words) {
 
 [[noreturn]] void run(std::span<char*> arguments) {
   const std::string_view protocol = arguments.empty() ? "" : arguments[0];
-  if (arguments.size() < 8 || (protocol != "kafka" && protocol != "floor")) {
+  if (arguments.size() < 9 || (protocol != "kafka" && protocol != "floor")) {
     fail(
         "usage: bench_load kafka|floor PORT TOPIC RECORD_BYTES BATCH_RECORDS PARTITIONS CONNECTIONS "
-        "produce|consume|follow|adopt [PRODUCER_SETTING=VALUE...]");
+        "produce|consume|follow|adopt noise|keyed|lines [PRODUCER_SETTING=VALUE...]");
   }
   // By default every sleep may overrun by 50 us, which would count as latency.
   checked(prctl(PR_SET_TIMERSLACK, 1), "prctl");
   std::signal(SIGUSR1, [](int) { interrupted = true; });
-  const Target target{parse_number<std::uint16_t>(arguments[1]), arguments[2], arguments.subspan(8)};
+  const Target target{parse_number<std::uint16_t>(arguments[1]), arguments[2], arguments.subspan(9)};
   const Shape shape = parse_shape(arguments.subspan(3));
   Tally tally(shape);
   const auto client =

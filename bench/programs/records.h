@@ -9,7 +9,9 @@ namespace millrace::bench {
 
 inline constexpr std::size_t kMaxRecordBytes = 1 << 20;
 
-void write_record(const Stamp& stamp, std::span<char> record);
+void write_record(const Stamp& stamp, std::span<char> record, Content content = Content::noise);
+// Looks random, and differs for every record.
+std::uint64_t key_of(const Stamp& stamp);
 
 // Ends the process at the first record that is altered, misplaced, repeated or out of order.
 class RecordChecker {
