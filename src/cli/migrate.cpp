@@ -68,7 +68,7 @@ std::string as_text(const Status& status, int64_t bytes_a_second) {
   const std::string obstacle = status.obstacle.empty() ? "" : "; " + status.obstacle;
   if (status.phase == starting) return "Comparing the clusters";
   if (status.phase == waiting) return "Waiting for the source to be quiet" + obstacle;
-  if (status.phase == opening) return "Opening " + counted(status.topics, "topic");
+  if (status.phase == opening) return "Opening " + counted(status.topics, "topic") + obstacle;
   if (status.phase == verifying)
     return fmt::format("Verified {} of {}", status.verified, counted(status.partitions, "partition"));
   std::string line = counted(status.partitions, "partition") + ": ";

@@ -62,6 +62,11 @@ std::optional<client::TopicView::Partition> leader_in(const client::TopicView* v
   return leader.leader.valid() ? std::optional(leader) : std::nullopt;
 }
 
+// Of a partition for which leader_in() found none.
+bool is_offline(const client::TopicView* view, TopicId id, int32_t index) {
+  return view != nullptr && view->id == id && std::cmp_less(index, view->partitions.size());
+}
+
 // Whether the same request would meet the same answer, however long it waited.
 bool is_lasting(ErrorCode code) {
   using enum ErrorCode;
@@ -168,6 +173,7 @@ io::Task<> Copier::run() {
     for (auto& [broker, tickets] : next.reads) tasks_.spawn(visit_source(broker, std::move(tickets)));
     if (!next.misses_leader || session_.now() < next_search) continue;
     next_search = session_.now() + kLeaderSearchPause;
+    if (!next.leaderless.empty()) session_.setback({Kind::unreachable, next.leaderless});
     for (const Site* site : {&session_.source, &session_.target}) {
       if (site->cluster.trouble()) session_.setback(site->blame(*site->cluster.trouble()).error());
       site->cluster.refresh_soon();
@@ -185,6 +191,12 @@ void Copier::plan(const Topic& topic, Plan& plan) {
     const auto from = leader_in(original.get(), pair.source_id, partition->index);
     const auto to = leader_in(copy.get(), pair.target_id, partition->index);
     plan.misses_leader |= !from || !to;
+    const bool source_is_offline = !from && is_offline(original.get(), pair.source_id, partition->index);
+    const bool target_is_offline = !to && is_offline(copy.get(), pair.target_id, partition->index);
+    if (plan.leaderless.empty() && (source_is_offline || target_is_offline)) {
+      plan.leaderless = fmt::format("{}: {} has no leader", source_is_offline ? "source" : "target",
+                                    client::subject(partition->name()));
+    }
     // What cannot be stored must not hold up the partitions that were fetched with it.
     if (!to && track.oldest() != nullptr && !partition->at_target) track.doubt();
     if (!to || now < partition->rests_until) continue;

@@ -67,6 +67,7 @@ class Copier {
     std::map<BrokerId, Tickets> reads;
     std::map<BrokerId, Tickets> writes;
     bool misses_leader = false;
+    std::string leaderless;  // Names a partition that is known to have none.
   };
 
   struct Claim;

@@ -1,6 +1,7 @@
 #include "migrate/positions.h"
 
 #include "client/admin/groups.h"
+#include "client/admin/topics.h"
 #include "protocol/offset_commit.h"
 #include "protocol/offset_fetch.h"
 
@@ -10,6 +11,7 @@ namespace {
 using client::Coordinator;
 using client::group_subject;
 
+constexpr const char* kOffsetsTopic = "__consumer_offsets";
 constexpr size_t kGroupsAtOnce = 16;
 // The target forgets a position that is not committed again, though its group lives on the source.
 constexpr io::Millis kRenewal = std::chrono::hours(1);
@@ -34,10 +36,46 @@ io::Task<Outcome<std::vector<GroupInfo>>> groups_of(const Site& site) {
   co_return groups;
 }
 
+// The leader epoch of each partition of the offsets topic, or nothing for one without a leader. Empty if
+// there is no such topic, or this user may not see it.
+io::Task<Outcome<std::vector<std::optional<int32_t>>>> coordinators_of(const Site& site) {
+  Attempts attempts = site.attempts();
+  const auto topics = co_await client::admin::list_topics(site.cluster, attempts);
+  if (!topics) co_return site.blame(topics.error());
+  std::vector<std::optional<int32_t>> epochs;
+  const auto offsets = std::ranges::find(*topics, kOffsetsTopic, &TopicInfo::name);
+  if (offsets == topics->end()) co_return epochs;
+  for (const TopicInfo::Partition& partition : offsets->partitions)
+    epochs.push_back(partition.leader < 0 ? std::nullopt : std::optional(partition.leader_epoch));
+  co_return epochs;
+}
+
+// No broker lists a group whose coordinator is away or changing, and none says so.
+io::Task<Outcome<std::vector<GroupInfo>>> every_group_of_source(Session& session) {
+  const Site& source = session.source;
+  for (Attempts attempts = source.attempts();;) {
+    const auto before = co_await coordinators_of(source);
+    if (!before) co_return failure(before.error());
+    if (std::ranges::all_of(*before, [](const auto& epoch) { return epoch.has_value(); })) {
+      auto groups = co_await groups_of(source);
+      if (!groups) co_return groups;
+      const auto after = co_await coordinators_of(source);
+      if (!after) co_return failure(after.error());
+      if (*after == *before) co_return groups;
+    }
+    const ClientError cause =
+        failure(Kind::timed_out, "source: some groups have no coordinator, so their positions are not known")
+            .error();
+    session.setback(cause);
+    if (const Outcome<> again = co_await attempts.pause(cause); !again) co_return failure(again.error());
+  }
+}
+
 }  // namespace
 
 io::Task<Outcome<>> Positions::copy(bool is_last) {
-  const auto originals = co_await groups_of(session_.source);
+  auto listing = is_last ? every_group_of_source(session_) : groups_of(session_.source);
+  const auto originals = co_await listing;
   if (!originals) co_return failure(originals.error());
   const auto copies = co_await groups_of(session_.target);
   if (!copies) co_return failure(copies.error());

@@ -11,7 +11,8 @@ class Positions {
  public:
   Positions(Session& session, const Copier& copier) : session_(session), copier_(copier) {}
 
-  // The last time waits for commits that are in a transaction, and says which groups still run on the source.
+  // The last time waits for every coordinator and for commits that are in a transaction, and says which
+  // groups still run on the source.
   io::Task<Outcome<>> copy(bool is_last);
 
  private:

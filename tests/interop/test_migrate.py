@@ -184,10 +184,10 @@ def test_the_cut_over_waits_for_an_open_transaction(client, there, migrate, topi
     writer.write(topic, b"aborted")
     writer.finish(commits=False)
     writer.write(topic, b"open")
-    assert "has a transaction open on the source, from offset 2" in migrate(f"{CUT_OVER} --timeout 3s", FAILURE)
+    assert "has a transaction open on the source, from offset 2" in migrate(f"{CUT_OVER} --timeout 1ms", FAILURE)
     assert is_closed(there, topic)
     with migrate.follow(CUT_OVER) as waiting:
-        waiting.wait_until(lambda: any(event["obstacle"] for event in waiting.events("progress")), "the wait")
+        waiting.wait_for_obstacle("has a transaction open")
         writer.write_offset(name, topic, 2)
         writer.finish(commits=True)
         waiting.finish()
@@ -196,7 +196,7 @@ def test_the_cut_over_waits_for_an_open_transaction(client, there, migrate, topi
 
 
 def test_the_cut_over_names_a_partition_that_is_still_written_to(client, there, migrate, topic):
-    with migrate.follow("--cut-over --yes --quiet-for 1h --timeout 3s") as waiting:
+    with migrate.follow("--cut-over --yes --quiet-for 1h --timeout 1ms") as waiting:
         wait_until(lambda: client.append(topic, batch(b"more")) and waiting.errors(), "the cut-over to give up")
         assert f"nothing was opened: partition 0 of topic '{topic.name}' is still written to" in waiting.errors()
     assert is_closed(there, topic)

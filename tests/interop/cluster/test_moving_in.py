@@ -6,8 +6,10 @@ import confluent_kafka
 import pytest
 
 from harness import Millrace, millrace_binary, run_tool, wait_until
-from harness.cluster_kinds import KafkaCluster
+from harness.cluster_kinds import KafkaCluster, MillraceCluster
 from harness.programs import Program
+from harness.security import AUTHORIZER
+from support.acls import CLUSTER, GROUP, PREFIXED, TOPIC, TRANSACTIONAL_ID, Acl, listed_acls, set_acls
 from support.client import Client
 from support.cluster_client import ClusterClient
 from support.migrating import CUT_OVER, FAILURE, Migration, dump
@@ -15,13 +17,23 @@ from support.wire import Error
 
 pytestmark = [pytest.mark.millrace_only, pytest.mark.timeout(900)]
 
-KAFKA_SETTINGS = {
+GUARDED = {"authorizer.class.name": AUTHORIZER, "super.users": "User:ANONYMOUS"}
+ACLS = {
+    Acl("Read", TOPIC, "ord", resource_pattern_type=PREFIXED),
+    Acl("Read", TOPIC, "orders", principal="User:*", host="192.0.2.7").denied,
+    Acl("All", GROUP, "*"),
+    Acl("Write", TRANSACTIONAL_ID, "shop", principal="User:CN=shop,O=example"),
+    Acl("IdempotentWrite", CLUSTER, "kafka-cluster"),
+}
+KAFKA_SETTINGS = GUARDED | {
     "auto.leader.rebalance.enable": False,
     "log.cleaner.backoff.ms": 200,
+    "log.cleaner.dedupe.buffer.size": 2 << 20,
     "log.initial.task.delay.ms": 0,
     "offsets.topic.num.partitions": 1,
     "transaction.state.log.num.partitions": 1,
 }
+TARGET_SETTINGS = GUARDED | {"group.initial.rebalance.delay.ms": 0, "offsets.topic.num.partitions": 1}
 PATIENCE = 120
 
 
@@ -54,8 +66,13 @@ def read_with_java(bootstrap, count):
 
 
 def test_a_java_consumer_stopped_on_kafka_resumes_on_millrace_at_the_very_next_record(tmp_path):
-    with KafkaCluster(tmp_path / "kafka", KAFKA_SETTINGS, size=2) as kafka, Millrace(tmp_path / "millrace") as target:
+    with (
+        KafkaCluster(tmp_path / "kafka", KAFKA_SETTINGS, size=2) as kafka,
+        Millrace(tmp_path / "millrace", TARGET_SETTINGS) as target,
+    ):
         clients = ClusterClient(kafka)
+        with clients.at() as admin:
+            set_acls(admin, ACLS)
         orders = clients.create_topic("orders", [1, 2])
         compaction = {"cleanup.policy": "compact", "segment.ms": 1, "min.cleanable.dirty.ratio": 0}
         clients.create_topic("prices", [2, 1], configs=compaction)
@@ -113,6 +130,7 @@ def test_a_java_consumer_stopped_on_kafka_resumes_on_millrace_at_the_very_next_r
                 source_epoch = leader.describe_topic("orders").partitions[0].leader_epoch
             assert there.describe_topic("orders").partitions[0].leader_epoch > source_epoch >= 3
             assert there.describe_configs("prices")["cleanup.policy"].value == "compact"
+            assert listed_acls(there) == ACLS
 
         expected = [(line.split()[1], line.split()[4]) for line in dump(kafka.bootstrap, "orders")]
         assert len(expected) == 50
@@ -123,6 +141,30 @@ def test_a_java_consumer_stopped_on_kafka_resumes_on_millrace_at_the_very_next_r
         tables = [{line.split()[3]: line for line in dump(side.bootstrap, "prices")} for side in (kafka, target)]
         assert tables[0] == tables[1]
         assert "it is not Millrace" in Migration(target.bootstrap, kafka.bootstrap)("--once", FAILURE)
+
+
+def test_a_partition_without_a_leader_is_named_and_a_group_without_a_coordinator_holds_up_the_cut_over(tmp_path):
+    unreplicated = {"offsets.topic.num.partitions": 1, "offsets.topic.replication.factor": 1}
+    with (
+        MillraceCluster(tmp_path / "source", unreplicated, size=2) as source,
+        Millrace(tmp_path / "target", unreplicated) as target,
+        Client(target) as there,
+    ):
+        clients = ClusterClient(source)
+        coordinator = clients.coordinator("billing")
+        orders = clients.create_topic("orders", source.brokers.keys() - {coordinator})
+        clients.create_topic("stranded", [coordinator])
+        clients.append(orders, b"a", b"b")
+        clients.commit("billing", orders, 1)
+        source.stop(coordinator)
+        source.wait_for(lambda view: coordinator not in view.brokers, "the broker to be gone")
+        migrate = Migration(source.bootstrap, target.bootstrap)
+        with migrate.follow("--topic stranded") as stuck, migrate.follow(f"{CUT_OVER} --topic orders") as waiting:
+            stuck.wait_for_obstacle("source: partition 0 of topic 'stranded' has no leader")
+            waiting.wait_for_obstacle("some groups have no coordinator")
+            source.start()
+            waiting.finish()
+        assert there.committed("billing", orders, version=7).committed_offset == 1
 
 
 def test_a_copy_between_clusters_keeps_up_beside_a_live_group_and_a_batch_reader(cluster, clients, new_cluster, name):

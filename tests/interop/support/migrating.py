@@ -18,6 +18,9 @@ class Follower(Program):
     def wait_for_text(self, kind, part):
         self.wait_until(lambda: any(part in event["text"] for event in self.events(kind)), f"a {kind} with {part!r}")
 
+    def wait_for_obstacle(self, part):
+        self.wait_until(lambda: any(part in (event["obstacle"] or "") for event in self.events("progress")), part)
+
 
 class Migration:
     """`source` and `target` are addresses. `flags` go with every command."""
