@@ -4,6 +4,7 @@
 
 #include "records/control.h"
 #include "records/reader.h"
+#include "records/weight.h"
 
 namespace millrace::explain {
 namespace {
@@ -31,7 +32,10 @@ void see(Sighting& sighting, const records::Record& record, bool is_aborted) {
 }  // namespace
 
 Result<> Sighting::read(ByteView batches, std::vector<AbortedRun> aborted) {
+  // The console runs this inside a broker, so what swells too far is left for the next fetch.
+  size_t spent = 0;
   for (const records::BatchView batch : records::Batches(batches)) {
+    if (spent >= records::kHeaviestShown) break;
     const int64_t first = batch.base_offset().value;
     if (!batch.crc_ok()) return fail(Errc::corrupt_batch, "the batch at offset {} is damaged", first);
     const auto belongs_to = [&](const AbortedRun& run) {
@@ -44,6 +48,8 @@ Result<> Sighting::read(ByteView batches, std::vector<AbortedRun> aborted) {
       if (holds_offset && batch.record_count() > 0) what = What::marker;
       if (holds_offset && records::is_lost(batch)) what = What::lost;
     } else if (batch.record_count() > 0) {
+      MILLRACE_TRY_VALUE(weight, records::weigh(batch, records::kHeaviestShown));
+      spent += weight;
       const bool is_aborted = std::ranges::any_of(aborted, belongs_to);
       MILLRACE_TRY(records::for_each_record(
           batch, [&](const records::Record& record) { see(*this, record, is_aborted); }));

@@ -10,6 +10,7 @@
 namespace millrace::http {
 namespace {
 
+// For requests, and again for responses, so that whoever only announces bodies cannot hold up a scrape.
 constexpr size_t kMostHeldBytes = 64 << 20;
 // Parsed, a body of JSON can take this many times its size.
 constexpr size_t kBodyWeight = 12;
@@ -17,6 +18,24 @@ constexpr size_t kBodyWeight = 12;
 constexpr size_t kSmallBody = 16 << 10;
 constexpr size_t kReadSize = 16 << 10;
 constexpr io::Duration kLongestFarewell = std::chrono::seconds(2);
+
+// Counts a large body towards `total` for as long as it lives.
+class Hold {
+ public:
+  Hold(size_t& total, size_t bytes) : total_(total), bytes_(bytes > kSmallBody ? bytes : 0) {
+    total_ += bytes_;
+  }
+  Hold(const Hold&) = delete;
+  Hold& operator=(const Hold&) = delete;
+  ~Hold() { total_ -= bytes_; }
+
+  // One that is alone always does.
+  bool fits() const { return bytes_ == 0 || total_ == bytes_ || total_ <= kMostHeldBytes; }
+
+ private:
+  size_t& total_;
+  const size_t bytes_;
+};
 
 }  // namespace
 
@@ -34,7 +53,6 @@ class Listener::Visit {
         peer_{stream_->peer_address(), stream_->local_address().host} {}
   Visit(const Visit&) = delete;
   Visit& operator=(const Visit&) = delete;
-  ~Visit() { hold(0); }
 
   void begin(std::list<Visit>::iterator place) {
     place_ = place;
@@ -69,22 +87,21 @@ class Listener::Visit {
 
   // False if the connection is to end.
   io::Task<bool> exchange() {
-    hold(0);
     allow(listener_.limits_.idle);
     if (inbox_.empty() && !co_await receive()) co_return false;
     Expected<Request> request = co_await read_request();
     const bool goes_on = request && request->keep_alive;
     Response response = request ? co_await serve(*request) : response_to(request.error());
     if (request) std::string().swap(request->body);
-    // The answer to a POST may tell of a change that has been made, so it is not given up.
-    if (!hold(response.body.size()) && request && request->method != "POST") {
+    if (!held_.emplace(listener_.response_bytes_, response.body.size()).fits()) {
       response = response_to(too_busy().error());
-      hold(0);
+      held_.reset();
     }
     allow(listener_.limits_.transfer);
     const std::string head = head_of(response, goes_on);
     if (request && request->method == "HEAD") response.body.clear();
     if (!co_await send(head, response.body)) co_return false;
+    held_.reset();
     if (!request) co_await see_off();
     co_return goes_on;
   }
@@ -97,7 +114,8 @@ class Listener::Visit {
     }
     if (!head) co_return refuse(std::move(head.error()));
     Request request = std::move(**head);
-    if (!hold(request.body_size * kBodyWeight)) co_return too_busy();
+    if (!held_.emplace(listener_.request_bytes_, request.body_size * kBodyWeight).fits())
+      co_return too_busy();
     const size_t size = request.head_size + request.body_size;
     if (inbox_.size() < size && config::lowercase(request.header("expect").value_or("")) == "100-continue") {
       if (!co_await send("HTTP/1.1 100 Continue\r\n\r\n", "")) co_return cut_short();
@@ -121,7 +139,6 @@ class Listener::Visit {
 
   // Closing on unread bytes would reset the connection, and the peer might never see why it was refused.
   io::Task<> see_off() {
-    hold(0);
     allow(std::min(kLongestFarewell, listener_.limits_.transfer));
     do {
       std::string().swap(inbox_);
@@ -169,13 +186,6 @@ class Listener::Visit {
   void allow(io::Duration time) { deadline_ = listener_.clock_.now() + time; }
   io::Duration time_left() const { return deadline_ - listener_.clock_.now(); }
 
-  // Counts them in place of what it held before. False if they go beyond the limit.
-  bool hold(size_t bytes) {
-    const size_t others = listener_.held_bytes_ - std::exchange(held_bytes_, bytes);
-    listener_.held_bytes_ = others + bytes;
-    return bytes <= kSmallBody || others == 0 || listener_.held_bytes_ <= kMostHeldBytes;
-  }
-
   static std::unexpected<Failure> too_busy() {
     return refuse(Status::too_many_requests, "TOO_BUSY", "too many large requests are under way; try again");
   }
@@ -190,7 +200,7 @@ class Listener::Visit {
   std::unique_ptr<io::Stream> stream_;
   Peer peer_;
   std::string inbox_;
-  size_t held_bytes_ = 0;
+  std::optional<Hold> held_;
   bool is_being_served_ = false;
   io::Instant deadline_;
   io::Signal ready_;

@@ -38,7 +38,8 @@ class Listener {
   const Limits limits_;
   const Handler handler_;
   io::LogLimiter refusals_;
-  size_t held_bytes_ = 0;    // By the bodies of requests and responses.
+  size_t request_bytes_ = 0;  // Held by large bodies, as is the next.
+  size_t response_bytes_ = 0;
   std::list<Visit> visits_;  // The one that has been longest without a request comes first.
 };
 

@@ -8,7 +8,7 @@ namespace {
 
 class SessionDialer final : public io::Network {
  public:
-  SessionDialer(const Route& route, const std::optional<config::Login>& login)
+  SessionDialer(Route& route, const std::optional<config::Login>& login)
       : route_(route),
         to_self_(client::make_dialer(route.network, route.clock, route.random, route.tls_to_self, login)),
         to_others_(
@@ -21,11 +21,23 @@ class SessionDialer final : public io::Network {
   io::Task<Result<std::unique_ptr<io::Stream>>> connect(io::Address address, io::Duration timeout) override {
     if (route_.is_alone || address == route_.bound || address == route_.advertised)
       return to_self_->connect(route_.bound, timeout);
-    return to_others_->connect(std::move(address), timeout);
+    return connect_to_other(std::move(address), timeout);
   }
 
  private:
-  const Route& route_;
+  // A reply only leaves such a broker out, so the cause goes in the log, once until it is mended.
+  io::Task<Result<std::unique_ptr<io::Stream>>> connect_to_other(io::Address address, io::Duration timeout) {
+    auto stream = co_await to_others_->connect(address, timeout);
+    if (stream) {
+      route_.unreachable.erase(address.to_string());
+    } else if (stream.error().code != Errc::authentication_failed &&
+               route_.unreachable.insert(address.to_string()).second) {
+      log::warn("the console cannot reach a broker on http.kafka.listener: {}", stream.error().message);
+    }
+    co_return stream;
+  }
+
+  Route& route_;
   const std::unique_ptr<io::Network> to_self_;
   const std::unique_ptr<io::Network> to_others_;
 };
@@ -49,7 +61,7 @@ client::ClientSettings settings_for(const Route& route, bool logs_in) {
 
 }  // namespace
 
-Session::Session(const Route& route, std::optional<config::Login> login)
+Session::Session(Route& route, std::optional<config::Login> login)
     : login_(std::move(login)),
       dialer_(std::make_unique<SessionDialer>(route, login_)),
       context_{route.clock, route.random, *dialer_, settings_for(route, login_.has_value()), route.network} {}

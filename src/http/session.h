@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "client/cluster.h"
@@ -21,12 +22,13 @@ struct Route {
   // This broker's listener as clients are told of it, which may not work from here, and as it is bound.
   io::Address advertised{};
   io::Address bound{};
+  std::set<std::string> unreachable{};  // Brokers whose failure has been logged.
 };
 
 // One user's connections to the brokers. It is a client like any other, and holds no privilege. One loop.
 class Session {
  public:
-  Session(const Route& route, std::optional<config::Login> login);
+  Session(Route& route, std::optional<config::Login> login);
 
   // Nothing where the listener asks for none.
   const std::optional<config::Login>& login() const { return login_; }

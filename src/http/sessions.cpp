@@ -118,7 +118,9 @@ io::Task<Expected<SessionPtr>> Sessions::open(Credentials credentials, std::opti
   const Attempt attempt(*this, peer);
   const io::Instant began = route_.clock.now();
   const auto& [user, password] = credentials;
-  const metadata::UserPtr stored = stored_user(*access_, user);
+  metadata::UserPtr stored = stored_user(*access_, user);
+  // A user who is made during the login must not get a session that no change of password ends.
+  if (!stored) stored = std::make_shared<const metadata::User>(metadata::User{user});
   std::vector<Mechanism> mechanisms = mechanism ? std::vector{*mechanism} : mechanisms_of(user);
   if (!can_be_sent(user) || !can_be_sent(password)) mechanisms.clear();
   for (const Mechanism tried : mechanisms) {

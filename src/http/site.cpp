@@ -8,7 +8,6 @@
 #include "config/text.h"
 #include "http/assets.h"
 #include "http/listener.h"
-#include "io/signal.h"
 #include "metadata/authorizer.h"
 
 namespace millrace::http {
@@ -17,6 +16,7 @@ namespace {
 constexpr std::string_view kApi = "/api/";
 // Longer than any of the broker's answers takes, so that only a control loop that hangs runs into it.
 constexpr io::Duration kPatience = std::chrono::seconds(10);
+constexpr size_t kMostHeavyCalls = 8;
 
 Response json_response(const json::Json& value) {
   return {Status::ok, "application/json", json::json_text(value)};
@@ -101,7 +101,8 @@ Site::Answer Site::route(const Request& request, const Peer& peer) {
   const bool is_scrape = request.path == "/metrics";
   if (!is_scrape && !request.path.starts_with(kApi)) co_return asset_for(request);
 
-  if (calls_ >= most_calls_)
+  // Scrapes have some room of their own, so that a crowd at the console does not blind the alerts.
+  if (calls_ >= most_calls_ + (is_scrape ? most_calls_ / 4 : 0))
     co_return refuse(Status::too_many_requests, "TOO_BUSY", "{} requests are under way already; try again",
                      calls_);
   // A request that is being served is cancelled only with the site.
@@ -175,10 +176,20 @@ Site::Answer Site::call(const Request& request, const Peer& peer) {
   if (!session) co_return refuse(session.error());
   if (const Expected<> fair = sessions_.check_host_acls((*session)->principal(), peer); !fair)
     co_return refuse(fair.error());
-  const Expected<json::Json> reply = co_await call->serve(**session, api::Arguments(request));
+  const Expected<json::Json> reply = co_await serve_in_turn(*call, **session, request);
   if (reply) co_return json_response(*reply);
   if (reply.error().status == Status::unauthorized) sessions_.end(*session);
   co_return refuse(reply.error());
+}
+
+api::Answer Site::serve_in_turn(const api::Call& call, Session& session, const Request& request) {
+  if (!call.is_heavy) co_return co_await call.serve(session, api::Arguments(request));
+  while (heavy_calls_ >= kMostHeavyCalls) co_await heavy_call_ended_.wait();
+  ++heavy_calls_;
+  Expected<json::Json> reply = co_await call.serve(session, api::Arguments(request));
+  --heavy_calls_;
+  heavy_call_ended_.notify();
+  co_return reply;
 }
 
 Site::Answer Site::about_session(const Request& request, const Peer& peer, const api::Arguments& arguments) {

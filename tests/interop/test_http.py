@@ -193,15 +193,15 @@ def test_idle_peers_cannot_keep_a_probe_out(web):
         assert idlers[0].recv(1) == b""
 
 
-def test_large_bodies_share_a_limit_that_spares_small_ones(web):
-    announce = POST + b"Expect: 100-continue\r\nContent-Length: 2097152\r\n\r\n"
+def test_large_bodies_share_a_limit_that_spares_small_ones_and_responses(start_broker):
+    web = Web(start_broker({"connections.max.stall.ms": 3_600_000}))
     with contextlib.ExitStack() as peers:
         statuses = []
-        for _ in range(4):
+        for size in (2 << 20, 2 << 20, 2 << 20, (16 << 20) // 12, 2000):
             peer = peers.enter_context(web.connect())
-            peer.sendall(announce)
-            statuses.append(peer.recv(12, socket.MSG_WAITALL)[-3:])
-        assert statuses == [b"100", b"100", b"429", b"429"]
-        assert web.get("cluster").status == 200
+            peer.sendall(POST + b"Expect: 100-continue\r\nContent-Length: %d\r\n\r\n" % size)
+            statuses.append(peer.recv(12)[-3:])
+        assert statuses == [b"100", b"100", b"429", b"100", b"429"]
+        assert web.post("create-topic", name="small").status == web.open("/console.js").status == 200
     large = "{}".ljust(2 << 20)
     wait_until(lambda: web.request("POST", "/api/scan", large, JSON).status == 400, "the room to be given back")

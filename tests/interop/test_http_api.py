@@ -2,14 +2,16 @@
 
 import json
 import struct
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from kafka.partitioner.default import murmur2
 
 from harness import Millrace, wait_until
-from support.batches import FORMS, Record, batch
+from support.batches import FORMS, Record, batch, sized, varint
 from support.client import Client
 from support.member import Member
+from support.monitoring import scrape
 from support.transactions import Transactor, stable_offset
 from support.web import JSON, Web, decoded, encoded
 from support.wire import Error
@@ -168,15 +170,35 @@ def test_a_reply_is_bounded_and_every_partition_gets_its_turn(client, web, name)
     assert places == [15] * 8
 
 
-def test_a_batch_that_swells_too_far_is_named_and_can_be_passed(client, web, topic):
-    for value in (b"before", bytes(65 << 20), b"after"):
-        client.append(topic, batch(value, form="zstd"))
+def with_empty_headers(count):
+    """Each is two bytes in the batch, and dozens once it is read."""
+    return batch(b"", body=sized(b"\0\0\0\1\1" + varint(count) + b"\0\1" * count), form="none")
+
+
+@pytest.mark.parametrize(
+    "swelling",
+    [lambda: batch(bytes(65 << 20), form="zstd"), lambda: with_empty_headers(600_000)],
+    ids=["value", "headers"],
+)
+def test_a_batch_that_swells_too_far_is_named_and_can_be_passed(client, web, name, swelling):
+    topic = client.create_topic(name, configs={"max.message.bytes": 2 << 20})
+    for data in (batch(b"before"), swelling(), batch(b"after")):
+        client.append(topic, data)
     first = web.post("scan", topic=topic.name, ranges=[[0, "0", "3"]], limit=9).value
     assert (values_of(first["records"]), first["next"]) == ([b"before"], ["1"])
     refused = web.post("scan", topic=topic.name, ranges=[[0, "1", "3"]], limit=9)
     assert refused.refusal == (503, "CORRUPT_BATCH")
     assert "offsets 1 to 1" in refused.message
     assert values_of(web.scan(topic.name, (0, 2, 3))[0]) == [b"after"]
+    unseen = web.get("explain/topic", name=topic.name, partition=0, offset=1).value["unseen"]
+    assert str(64 << 20) in " ".join(unseen)
+
+
+def test_scans_that_are_too_many_at_once_wait_their_turn(client, web, topic):
+    client.append(topic, batch(b"x"))
+    with ThreadPoolExecutor(14) as pool:
+        scans = pool.map(lambda _: values_of(web.scan(topic.name, (0, 0, 1))[0]), range(60))
+        assert list(scans) == [[b"x"]] * 60
 
 
 def test_committed_only_skips_aborted_records_and_stops_at_an_open_transaction(client, web, topic, name):
@@ -219,6 +241,29 @@ def test_a_group_is_shown_explained_and_reset_once_empty(client, web, name):
     assert positions == [[0, "3", "3", -1], [2, str(exact), "0", -1]]
     assert web.post("reset-group", group=group, offsets=[[name, 3, "0"]]).status == 404
     assert web.get("group", name="absent").refusal == (404, "GROUP_ID_NOT_FOUND")
+
+
+def test_an_assignment_of_what_cannot_be_a_topic_is_left_out(client, web, name):
+    def assigned(topic, count):
+        return struct.pack(f">h{len(topic)}si{count}i", len(topic), topic, count, *range(count))
+
+    assignment = b"\0\0\0\0\0\2" + assigned(b"x" * 30_000, 1000) + assigned(b"x" * 249, 1) + b"\xff" * 4
+    member = Member(client, name, b"\0\0" + bytes(4) + b"\xff" * 4, ("range",), protocol_type="consumer")
+    member.form_group(assignment)
+    assert [len(topic["name"]) for topic in web.get("group", name=name).value["topics"]] == [249]
+    member.leave()
+
+
+def test_a_session_does_not_collect_the_groups_that_it_is_asked_about(served, client, web, topic, name):
+    client.wait_for_coordinator(name)
+    calls = [
+        lambda: web.get("group", name=name),
+        lambda: web.post("reset-group", group=name, offsets=[[topic.name, 0, 0]]),
+    ]
+    for call in calls * 2:
+        before = scrape(served)("requests_total", api="FindCoordinator")
+        call()
+        assert scrape(served)("requests_total", api="FindCoordinator") > before
 
 
 def test_a_record_is_explained(client, web, topic):

@@ -13,7 +13,7 @@ from support.batches import batch
 from support.client import Client
 from support.logins import log_lines, server_settings
 from support.scram import upsertion
-from support.web import Web, decoded, https_settings
+from support.web import Web, decoded, encoded, https_settings
 from support.wire import Error
 
 pytestmark = pytest.mark.millrace_only
@@ -122,6 +122,20 @@ def test_guesses_from_one_address_wait_their_turn(start_broker):
             broker.stop()
 
 
+def test_a_crowd_at_the_console_keeps_out_no_scrape_or_probe(start_broker):
+    slow = {"connection.failed.authentication.delay.ms": 3_600_000}
+    broker = start_broker(slow, Security({"USERS": "SASL_PLAINTEXT"}))
+    web = Web(broker, login=ADMIN)
+    guess = f"GET /api/cluster HTTP/1.1\r\nHost: localhost\r\nAuthorization: Basic {encoded(b'ann:')}\r\n\r\n"
+    with contextlib.ExitStack() as crowd:
+        for number in range(2, 250):
+            crowd.enter_context(Web(broker, source=f"127.0.0.{number}").connect()).sendall(guess.encode())
+            if web.get("session").status != 200:
+                break
+        assert web.get("session").refusal == (429, "TOO_BUSY")
+        assert web.open("/metrics").status == web.open("/healthz").status == 200
+
+
 def test_a_user_pushes_out_only_their_own_sessions(visit):
     others, *own = [visit() for _ in range(10)]
     others.log_in(ANN)
@@ -155,12 +169,13 @@ def test_each_call_needs_what_its_kafka_request_needs(client, visit, topic, name
 
     sees, sees_group = Acl("Describe", TOPIC, topic.name), Acl("Describe", GROUP, name)
     reads, writes = Acl("Read", TOPIC, topic.name), Acl("Write", TOPIC, topic.name)
+    sees_configs = Acl("DescribeConfigs", TOPIC, topic.name)
     reset = {"group": name, "offsets": [[topic.name, 0, "1"]]}
     cases = [
         (lambda: ann.get("topic", name=topic.name), [], sees),
         (lambda: ann.get("offsets", topic=topic.name, time=0), [], sees),
-        (lambda: ann.get("explain/topic", name=topic.name), [], sees),
-        (lambda: ann.get("configs", topic=topic.name), [reads], Acl("DescribeConfigs", TOPIC, topic.name)),
+        (lambda: ann.get("explain/topic", name=topic.name), [sees], sees_configs),
+        (lambda: ann.get("configs", topic=topic.name), [reads], sees_configs),
         (lambda: ann.post("scan", topic=topic.name, ranges=[[0, "0", "1"]], limit=1), [writes], reads),
         (lambda: ann.get("group", name=name), [reads], sees_group),
         (lambda: ann.get("explain/group", name=name), [reads], sees_group),

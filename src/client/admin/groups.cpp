@@ -13,6 +13,8 @@
 namespace millrace::client::admin {
 namespace {
 
+constexpr size_t kLongestTopicName = 249;
+
 Coordinator coordinator_of(const std::string& group) { return {Coordinator::Of::group, group}; }
 
 ClientError has_members(const std::string& group, int broker_code) {
@@ -52,6 +54,8 @@ std::vector<TopicPartition> assigned_in(ByteView payload) {
   if (!assignment) return {};
   std::vector<TopicPartition> partitions;
   for (const auto& topic : assignment->assigned_partitions) {
+    // No broker checks what a member assigns, and the name is copied for each partition.
+    if (topic.topic.size() > kLongestTopicName) continue;
     for (const int32_t index : topic.partitions) partitions.push_back({topic.topic, index});
   }
   return partitions;

@@ -15,10 +15,10 @@ const Call* find_call(std::string_view name) {
       Call{"offsets", false, find_offsets},
       Call{"groups", false, list_groups},
       Call{"group", false, describe_group},
-      Call{"explain/topic", false, explain_topic},
-      Call{"explain/group", false, explain_group},
+      Call{"explain/topic", false, explain_topic, true},
+      Call{"explain/group", false, explain_group, true},
       Call{"create-topic", true, create_topic},
-      Call{"scan", true, scan},
+      Call{"scan", true, scan, true},
       Call{"produce", true, produce},
       Call{"reset-group", true, reset_group},
   };

@@ -13,6 +13,7 @@ struct Call {
   std::string_view name;  // Under /api/.
   bool is_post;
   Handler* serve;
+  bool is_heavy = false;  // It holds megabytes of records while it waits for brokers.
 };
 
 // Null if there is none.

@@ -25,6 +25,21 @@ struct Standing {
 
 using Standings = std::map<TopicPartition, Standing>;
 
+// A session would otherwise remember the coordinator of every name that it was ever given.
+class ForgetCoordinator {
+ public:
+  ForgetCoordinator(Session& session, const std::string& group)
+      : cluster_(session.cluster()),
+        coordinator_(client::Coordinator{client::Coordinator::Of::group, group}) {}
+  ForgetCoordinator(const ForgetCoordinator&) = delete;
+  ForgetCoordinator& operator=(const ForgetCoordinator&) = delete;
+  ~ForgetCoordinator() { cluster_.doubt(coordinator_); }
+
+ private:
+  client::Cluster& cluster_;
+  const client::Target coordinator_;
+};
+
 JsonObject summary_json(const GroupInfo& group) {
   return {{"name", group.name},
           {"state", group.state},
@@ -99,6 +114,7 @@ Answer list_groups(Session& session, const Arguments&) {
 Answer describe_group(Session& session, const Arguments& arguments) {
   const std::string name = arguments["name"].text();
   if (arguments.fault()) co_return refuse(*arguments.fault());
+  const ForgetCoordinator afterwards(session, name);
   client::Attempts attempts(session.context());
   const Outcome<GroupInfo> group = co_await client::admin::describe_group(session.cluster(), name, attempts);
   if (!group) co_return pass_on(group.error());
@@ -144,6 +160,7 @@ Answer reset_group(Session& session, const Arguments& arguments) {
   }
   if (offsets.empty()) arguments["offsets"].reject("a list of at least one");
   if (arguments.fault()) co_return refuse(*arguments.fault());
+  const ForgetCoordinator afterwards(session, name);
   client::Attempts attempts(session.context(), std::chrono::seconds(30));
   const Outcome<> set =
       co_await client::admin::set_group_offsets(session.cluster(), name, std::move(offsets), attempts);

@@ -1,6 +1,4 @@
 // The call that reads and searches records.
-#include "records/scan.h"
-
 #include <algorithm>
 #include <set>
 
@@ -8,6 +6,7 @@
 #include "http/api/look.h"
 #include "protocol/fetch.h"
 #include "records/reader.h"
+#include "records/weight.h"
 #include "security/scram_text.h"
 
 namespace millrace::http::api {
@@ -22,7 +21,6 @@ constexpr size_t kMostShown = 64 << 10;  // Of a key, of a value, and of all a r
 constexpr size_t kMostHeaders = 200;
 constexpr size_t kLargestReply = 3 << 20;  // Before base64, and before the last record.
 constexpr size_t kFieldOverhead = 40;
-constexpr size_t kLargestBatch = 64 << 20;  // Once decompressed.
 constexpr int32_t kFetchBytes = 1 << 20;
 constexpr io::Duration kLongestScan = std::chrono::seconds(1);
 // Later versions name topics by id.
@@ -158,10 +156,7 @@ class Scanner {
 
   Result<> read_batch(Range& range, records::BatchView batch) {
     if (!batch.crc_ok()) return fail(Errc::corrupt_batch, "their batch is damaged");
-    // This pass holds no record, so one that would swell beyond reason never takes the broker's memory.
-    if (batch.codec() != records::Codec::none)
-      MILLRACE_TRY(
-          records::scan_records(batch, kLargestBatch, [](int32_t, records::RecordOutline) { return true; }));
+    MILLRACE_TRY(records::weigh(batch, records::kHeaviestShown));
     bool has_stopped = false;
     MILLRACE_TRY(records::for_each_record(batch, [&](const records::Record& record) {
       if (has_stopped || record.offset.value < range.next) return;

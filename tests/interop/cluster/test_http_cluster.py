@@ -2,10 +2,10 @@
 
 import pytest
 
-from harness import ADMIN, Login, Security
+from harness import ADMIN, Login, Security, wait_until
 from harness.certificates import Authority
 from support.cluster_client import ClusterClient
-from support.logins import server_settings
+from support.logins import log_lines, server_settings
 from support.web import Web, decoded, encoded
 
 pytestmark = pytest.mark.millrace_only
@@ -42,5 +42,13 @@ def test_any_broker_shows_the_cluster_even_with_one_down(new_cluster, tmp_path):
     web.until(lambda found: found["topics"][0]["positions"] == [[2, "0", None, -1]], "group", name="readers")
     web.until(lambda found: found["findings"] and found["findings"][0]["fix"], "explain/topic", name="spread")
 
+    # It comes back with a certificate that the others do not trust, and is then given one that they do.
+    store = Authority(tmp_path / "certificates", "CN=Stranger").issue().pem()
+    cluster.brokers[3].settings |= {"ssl.keystore.location": store, "ssl.reload.interval.ms": 100}
     cluster.start(3)
+    cluster.wait_until_in_sync("spread")
+    Web(cluster.brokers[3], login=ADMIN).until(lambda found: None not in found["extents"], "topic", name="spread")
+    assert web.get("topic", name="spread").value["extents"][2] is None
+    wait_until(lambda: web.get("traffic") and log_lines(cluster.brokers[1], "the console cannot reach"), "a warning")
+    authority.issue().pem().replace(store)
     web.until(lambda found: found["extents"] == [["0", "1"]] * 3, "topic", name="spread")
