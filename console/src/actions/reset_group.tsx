@@ -74,8 +74,7 @@ function Plan({ moves }: { moves: Move[] }) {
       <Notice tone="warn">
         The group will read {plural(total(-1n), "offset")} again and skip {count(total(1n))}. Its present offsets are
         not kept.
-        {fresh > 0 &&
-          ` These counts do not include ${plural(fresh, "partition")} with no commit yet.`}
+        {fresh > 0 && ` These counts do not include ${plural(fresh, "partition")} with no commit yet.`}
       </Notice>
     </>
   );
