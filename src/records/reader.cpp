@@ -61,11 +61,12 @@ Result<std::optional<TimestampedOffset>> find_first_at_or_after(BatchView batch,
   return found;
 }
 
-Result<std::optional<TimestampedOffset>> find_max_timestamp(BatchView batch) {
+Result<std::optional<TimestampedOffset>> find_max_timestamp(BatchView batch, std::optional<Offset> from) {
   MILLRACE_TRY(require_complete(batch));
   std::optional<TimestampedOffset> found;
   MILLRACE_TRY(scan_records(batch, kMaxDecompressedSize, [&](int32_t, RecordOutline record) {
     const TimestampedOffset here = locate(batch, record.timestamp_delta, record.offset_delta);
+    if (from && here.offset < *from) return true;
     if (!found || here.timestamp > found->timestamp) found = here;
     return true;
   }));

@@ -27,7 +27,7 @@ struct TimestampedOffset {
 Result<std::optional<TimestampedOffset>> find_first_at_or_after(BatchView batch, int64_t timestamp,
                                                                 Offset from = Offset(0));
 
-// The first of the records with the greatest timestamp. Nothing when the batch has no records.
-Result<std::optional<TimestampedOffset>> find_max_timestamp(BatchView batch);
+// The first of the records with the greatest timestamp, among those from `from` on if it is given.
+Result<std::optional<TimestampedOffset>> find_max_timestamp(BatchView batch, std::optional<Offset> from = {});
 
 }  // namespace millrace::records

@@ -64,12 +64,9 @@ Result<TimeAnswer> scan_for_time(BatchScanner& scanner, const TimeSearch& search
 }
 
 Result<int64_t> largest_timestamp_in(records::BatchView batch, Offset from) {
-  int64_t largest = -1;
-  const Result<> read = records::for_each_record(batch, [&](const records::Record& record) {
-    if (record.offset >= from) largest = std::max(largest, record.timestamp);
-  });
-  if (!read) return fail(Errc::corrupt_file, "{}", read.error().message);
-  return largest;
+  const auto found = records::find_max_timestamp(batch, from);
+  if (!found) return fail(Errc::corrupt_file, "{}", found.error().message);
+  return std::max<int64_t>(-1, found->value_or(records::TimestampedOffset{}).timestamp);
 }
 
 Result<int64_t> scan_for_largest(BatchScanner& scanner, const TimeSearch& search) {

@@ -98,6 +98,8 @@ TEST(Batch, FindsRecordsByTime) {
     EXPECT_EQ(find_first_at_or_after(batch, 30, Offset(10)).value(), (TimestampedOffset{30, Offset(10)}));
     EXPECT_EQ(find_first_at_or_after(batch, 51).value(), std::nullopt);
     EXPECT_EQ(find_max_timestamp(batch).value(), (TimestampedOffset{50, Offset(9)}));
+    EXPECT_EQ(find_max_timestamp(batch, Offset(10)).value(), (TimestampedOffset{50, Offset(11)}));
+    EXPECT_EQ(find_max_timestamp(batch, Offset(12)).value(), std::nullopt);
     EXPECT_EQ(find_max_timestamp(BatchView(build({}, {.codec = codec}).view())).value(), std::nullopt);
   }
 }
