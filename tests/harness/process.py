@@ -1,5 +1,6 @@
 """Ports, child processes and waiting."""
 
+import secrets
 import shlex
 import socket
 import subprocess
@@ -10,15 +11,20 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+# Below those that the kernel gives to outgoing connections, one of which could take a port before its broker does.
+_PORTS = range(12_000, 32_768)
 _ports_given: set[int] = set()
 
 
 def free_port() -> int:
     """Returns an unused loopback port, never the same one twice: a stopped broker may want its own back."""
     while True:
+        port = secrets.choice(_PORTS)
         with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port: int = probe.getsockname()[1]
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
         if port not in _ports_given:
             _ports_given.add(port)
             return port
