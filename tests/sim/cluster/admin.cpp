@@ -1,4 +1,5 @@
 #include "protocol/alter_partition_reassignments.h"
+#include "protocol/alter_replica_log_dirs.h"
 #include "protocol/delete_records.h"
 #include "protocol/delete_topics.h"
 #include "protocol/elect_leaders.h"
@@ -135,6 +136,27 @@ class Admin {
 io::Task<> administer(Workload& workload) {
   Admin admin(workload);
   co_await admin.run();
+}
+
+// Also of partitions that the broker does not hold, which it may get later.
+io::Task<> move_between_disks(Workload& workload) {
+  Client client(workload.cluster.client_network(), std::chrono::seconds(2));
+  while (!workload.finishing()) {
+    const int32_t broker = workload.any_broker();
+    protocol::AlterReplicaLogDirsRequest request;
+    auto& folder = request.dirs.emplace_back();
+    folder.path = workload.dice.one_of(workload.cluster.broker(broker).log_dirs());
+    for (const metadata::TopicPtr& topic : workload.cluster.image().topics()) {
+      auto& listed = folder.topics.emplace_back();
+      listed.name = topic->name;
+      for (int32_t index = 0; index < std::ssize(topic->partitions); ++index) {
+        if (!workload.dice.one_in(3)) listed.partitions.push_back(index);
+      }
+    }
+    log::info("admin: move replicas of broker {} to {}", broker, folder.path);
+    co_await client.call(broker, request, 2);
+    co_await workload.think(workload.plan.chaos / 20);
+  }
 }
 
 }  // namespace millrace::sim

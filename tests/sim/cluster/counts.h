@@ -51,6 +51,7 @@ enum class Event : uint8_t {
   share,
   drain,
   drain_of_dead,
+  disk_move,
 };
 
 inline constexpr auto kEventNames =
@@ -94,8 +95,9 @@ inline constexpr auto kEventNames =
                                      "reassignments that copied a replica",
                                      "replicas that new brokers got as their share",
                                      "running brokers drained",
-                                     "dead brokers drained"});
-static_assert(kEventNames.size() == static_cast<size_t>(Event::drain_of_dead) + 1);
+                                     "dead brokers drained",
+                                     "replicas moved between disks"});
+static_assert(kEventNames.size() == static_cast<size_t>(Event::disk_move) + 1);
 
 inline constexpr auto kFaultKinds = static_cast<size_t>(Event::election);
 

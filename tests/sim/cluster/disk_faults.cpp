@@ -69,7 +69,7 @@ void Nemesis::flip_bit_of(int32_t broker, const PlacedBatch& batch, Offset commi
 
 io::Task<> Nemesis::rot_log(int32_t victim) {
   const std::vector<Replica> replicas = replicas_on(victim);
-  if (replicas.empty()) co_return;
+  if (replicas.empty() || plan_.moves_between_disks) co_return;
   const std::vector<PlacedBatch> batches = committed_batches(dice_.one_of(replicas));
   if (batches.empty() || !may_lose_data(victim)) co_return;
   for (int32_t left = dice_.one_of({1, 1, 3}); left > 0; --left)
@@ -82,7 +82,7 @@ io::Task<> Nemesis::rot_every_replica(int32_t victim) {
   const int32_t index = dice_.between(0, plan_.partitions - 1);
   const metadata::Partition state = cluster_.state(kLastingTopic, index);
   if (active_ > 1 || plan_.min_isr < 2 || !lossy_.empty() || !kept_down_.empty() || !cluster_.is_whole() ||
-      state.reassigning()) {
+      state.reassigning() || plan_.moves_between_disks) {
     co_return co_await rot_log(victim);
   }
   std::set<Offset> taken;

@@ -45,15 +45,30 @@ void Inspector::watch_new_partitions() {
   committed_ = invariants_.image();
 }
 
+// False in the midst of a change of disks, when no folder has the partition's name.
+bool Inspector::follow_folder(Watched& watched, replication::Partition& partition) {
+  if (watched.name_changes == disk_.name_changes()) return true;
+  std::string folder = find_replica_folder(disk_, partition.name(), watched.id.topic);
+  if (folder.empty() && (partition.log().is_paused() || partition.log().failure() != nullptr)) return false;
+  watched.name_changes = disk_.name_changes();
+  if (folder.empty() || folder == watched.folder) return true;
+  ++invariants_.counts[Event::disk_move];
+  watched.folder = std::move(folder);
+  watched.files.emplace(disk_, watched.folder);
+  return true;
+}
+
 void Inspector::inspect(Watched& watched, const std::shared_ptr<replication::Partition>& partition) {
   if (partition->repairing()) return;
   const bool opened = watched.partition.expired() || watched.partition.owner_before(partition) ||
                       partition.owner_before(watched.partition);
   if (opened) {
     watched.partition = partition;
-    watched.files.emplace(disk_, find_replica_folder(disk_, partition->name(), watched.id.topic));
+    watched.folder = find_replica_folder(disk_, partition->name(), watched.id.topic);
+    watched.files.emplace(disk_, watched.folder);
     watched.state = &invariants_.replica(watched.id, id_);
   }
+  if (!follow_folder(watched, *partition)) return;
   ReplicaState& state = *watched.state;
   const auto seen = std::tie(state.start, state.end, state.high_watermark);
   const std::tuple now(partition->start_offset(), partition->end_offset(), partition->high_watermark());

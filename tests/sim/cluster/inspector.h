@@ -31,12 +31,15 @@ class Inspector {
   struct Watched {
     PartitionId id;
     std::weak_ptr<replication::Partition> partition;
+    std::string folder;
+    uint64_t name_changes = 0;  // Of the disk, when the folder was looked for.
     std::optional<ReplicaFiles> files;
     ReplicaState* state = nullptr;
   };
 
   void inspect_image();
   void watch_new_partitions();
+  bool follow_folder(Watched& watched, replication::Partition& partition);
   void inspect(Watched& watched, const std::shared_ptr<replication::Partition>& partition);
 
   const broker::Broker& broker_;

@@ -115,6 +115,11 @@ Plan Plan::draw(uint64_t seed) {
     plan.cluster.settings.push_back(fmt::format("replica.balance.delay.ms={}", dice.one_of({0, 0, 1000})));
     plan.cluster.settings.push_back(fmt::format("replica.balance.max.moves={}", dice.one_of({1, 8})));
   }
+  plan.moves_between_disks = plan.cluster.log_dirs > 1 && dice.one_in(2);
+  for (const char* rate :
+       {"replica.move.max.bytes.per.second", "replica.alter.log.dirs.io.max.bytes.per.second"}) {
+    if (dice.one_in(2)) plan.cluster.settings.push_back(fmt::format("{}=50000", rate));
+  }
   return plan;
 }
 

@@ -37,6 +37,8 @@ struct Plan {
   int32_t classic_members, consumer_members;  // Of another group.
   int32_t transactional_producers;
   bool reads_from_followers;
+  // Then no log rots: the checks could not tell a faithful copy of damage from a wrong write.
+  bool moves_between_disks;
 };
 
 // Random choices, on top of any source.

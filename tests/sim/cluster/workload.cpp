@@ -47,6 +47,7 @@ Workload::Workload(Cluster& on, const Plan& drawn)
   if (plan.has_short_lived_topic) add_clients(kShortLivedTopic, 0);
   clients_.spawn(run("admin", administer(*this)));
   if (plan.cluster.spares > 0) clients_.spawn(run("resizer", resize(*this)));
+  if (plan.moves_between_disks) clients_.spawn(run("disk mover", move_between_disks(*this)));
 }
 
 void Workload::create(const std::string& topic, int32_t partitions) {

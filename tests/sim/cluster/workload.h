@@ -97,6 +97,7 @@ io::Task<> transact(Workload& workload, int32_t number);
 io::Task<> take_part_classically(Workload& workload, int32_t number);
 io::Task<> take_part_by_heartbeats(Workload& workload, int32_t number);
 io::Task<> administer(Workload& workload);
+io::Task<> move_between_disks(Workload& workload);
 // For a cluster with one spare.
 io::Task<> resize(Workload& workload);
 

@@ -36,7 +36,7 @@ TEST(Simulator, DisksTearRotFillAndFailWhileLogsAreCleanedAndMended) {
                  Event::failed_sync, Event::failed_directory, Event::deletion, Event::compaction},
                 [](const Plan& plan) {
                   return plan.picks_on_disks && plan.tears_writes && plan.min_isr > 1 && plan.compacts &&
-                         plan.topic_configs.contains("retention.ms") &&
+                         !plan.moves_between_disks && plan.topic_configs.contains("retention.ms") &&
                          plan.topic_configs.at("cleanup.policy") == "compact,delete";
                 });
 }
@@ -51,9 +51,9 @@ TEST(Simulator, TransactionsEndInEveryWayWhileGroupsRebalance) {
                 });
 }
 
-TEST(Simulator, BrokersJoinAndAreDrainedUnderFaults) {
-  expect_to_see({Event::reassignment, Event::share, Event::drain, Event::drain_of_dead},
-                [](const Plan& plan) { return plan.cluster.spares > 0; });
+TEST(Simulator, BrokersJoinAndAreDrainedWhileReplicasChangeDisks) {
+  expect_to_see({Event::reassignment, Event::share, Event::drain, Event::drain_of_dead, Event::disk_move},
+                [](const Plan& plan) { return plan.cluster.spares > 0 && plan.moves_between_disks; });
 }
 
 TEST(Simulator, TheSameSeedGivesTheSameTrace) {
