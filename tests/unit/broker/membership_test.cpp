@@ -317,7 +317,9 @@ TEST_F(Membership, PrivateApisAreNotAdvertised) {
   for (const auto& api : reply->body.api_keys) {
     if (ApiKey{api.api_key} >= ApiKey::register_member) own.push_back(ApiKey{api.api_key});
   }
-  EXPECT_EQ(own, std::vector{ApiKey::describe_rebalances});  // The one that is meant for clients.
+  // Those that are meant for clients.
+  EXPECT_EQ(own, (std::vector{ApiKey::describe_rebalances, ApiKey::describe_traffic, ApiKey::plan_moves,
+                              ApiKey::import_batches, ApiKey::steer_import}));
 }
 
 TEST_F(Membership, PrivateApisAreServedOnlyOnTheInterBrokerListener) {

@@ -15,6 +15,7 @@ struct Sample {
   ApiKey key;
   int16_t version;
   Bytes body;
+  bool by_operator = false;  // For checks that follow one on the cluster.
 };
 
 template <typename Message>
@@ -65,6 +66,7 @@ std::vector<Sample> samples_with_meaning(GuardedCluster& cluster) {
                 1),
       sample_of(ConsumerGroupDescribeRequest{{"g"}}, 0),
       sample_of(ListGroupsRequest(), 0),
+      sample_of(PlanMovesRequest(), 0),
       sample_of(FindCoordinatorRequest{"id", kTransactionKey}, 1),
       sample_of(MetadataRequest{.include_cluster_authorized_operations = true}, 8),
       sample_of(DescribeClusterRequest{.include_cluster_authorized_operations = true}, 0),
@@ -73,6 +75,12 @@ std::vector<Sample> samples_with_meaning(GuardedCluster& cluster) {
     samples.push_back(sample_of(DescribeConfigsRequest{{{type, "none"}}}, 1));
     samples.push_back(sample_of(AlterConfigsRequest{{{type, "none"}}}, 0));
     samples.push_back(sample_of(IncrementalAlterConfigsRequest{{{type, "none"}}}, 0));
+  }
+  for (Sample sample :
+       {sample_of(SteerImportRequest{.action = 1, .topics = {{.name = "t"}}}, 0),
+        sample_of(ImportBatchesRequest{.partitions = {{.topic_id = cluster.id_of("t").topic}}}, 0)}) {
+    sample.by_operator = true;
+    samples.push_back(std::move(sample));
   }
   return samples;
 }
@@ -84,12 +92,13 @@ class DeclaredNeeds : public testing::Test {
   DeclaredNeeds() {
     for (const ResourceType type : {ResourceType::topic, ResourceType::group, ResourceType::transactional_id})
       cluster.add_acl("ann", type, "*", Operation::all);
+    cluster.add_acl("operator", ResourceType::cluster, "kafka-cluster", Operation::alter);
     samples = samples_with_meaning(cluster);
     std::ranges::move(samples_of_every_request(), std::back_inserter(samples));
   }
 
   void send(const Api& api, const Sample& sample, std::map<ApiKey, Needs>& checked) {
-    for (const char* name : {"ann", "nobody"}) {
+    for (const char* name : {sample.by_operator ? "operator" : "ann", "nobody"}) {
       broker::Client client = GuardedCluster::user(name);
       checked[api.key] |= cluster.handle(1, client, api, sample.version, sample.body).checked;
     }

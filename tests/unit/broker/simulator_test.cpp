@@ -36,7 +36,8 @@ TEST(Simulator, DisksTearRotFillAndFailWhileLogsAreCleanedAndMended) {
                  Event::failed_sync, Event::failed_directory, Event::deletion, Event::compaction},
                 [](const Plan& plan) {
                   return plan.picks_on_disks && plan.tears_writes && plan.min_isr > 1 && plan.compacts &&
-                         !plan.moves_between_disks && plan.topic_configs.contains("retention.ms") &&
+                         !plan.moves_between_disks && plan.cluster.spares == 0 &&
+                         plan.topic_configs.contains("retention.ms") &&
                          plan.topic_configs.at("cleanup.policy") == "compact,delete";
                 });
 }
@@ -47,7 +48,7 @@ TEST(Simulator, TransactionsEndInEveryWayWhileGroupsRebalance) {
                  Event::classic_assignment, Event::consumer_assignment, Event::fenced_member_commit},
                 [](const Plan& plan) {
                   return plan.transactional_producers == 2 && plan.classic_members > 0 &&
-                         plan.consumer_members > 0;
+                         plan.consumer_members > 0 && plan.cluster.spares == 0;
                 });
 }
 
