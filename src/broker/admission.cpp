@@ -25,6 +25,7 @@ class CountedStream final : public io::Stream, public io::LowWater {
   }
   Result<size_t> send_file(const io::FileRange& range) override { return stream_->send_file(range); }
   void set_low_water(size_t count) override { set(*stream_, count); }
+  void narrow_window() override { narrow(*stream_); }
   io::Address local_address() const override { return stream_->local_address(); }
   io::Address peer_address() const override { return stream_->peer_address(); }
 

@@ -15,9 +15,15 @@ class LowWater {
 
   // Bytes that arrive wake nobody until `count` wait, or the mark is lowered. The end of the stream does.
   virtual void set_low_water(size_t count) = 0;
+  // Keeps the receive window small, if the peer is near enough not to be slowed. A sender's kernel sends
+  // small writes one by one while the window is open, and merges them while it is shut.
+  virtual void narrow_window() = 0;
 
   static void set(Stream& stream, size_t count) {
     if (auto* socket = dynamic_cast<LowWater*>(&stream)) socket->set_low_water(count);
+  }
+  static void narrow(Stream& stream) {
+    if (auto* socket = dynamic_cast<LowWater*>(&stream)) socket->narrow_window();
   }
 };
 

@@ -4,9 +4,9 @@
 #include <array>
 #include <cerrno>
 
+#include <linux/tcp.h>
 #include <netdb.h>
 #include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 
@@ -84,6 +84,17 @@ class TcpStream final : public Stream, public LowWater, EpollLoop::Watcher {
   void set_low_water(size_t count) override {
     const int mark = static_cast<int>(count);
     setsockopt(socket_.get(), SOL_SOCKET, SO_RCVLOWAT, &mark, sizeof mark);
+  }
+
+  // On so short a path the window still passes about as much in a second as a loop can decrypt and store.
+  void narrow_window() override {
+    constexpr uint32_t kNearMicroseconds = 100;
+    constexpr int kWindow = 64 * 1024;
+    tcp_info path{};
+    socklen_t size = sizeof path;
+    if (getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &path, &size) == 0 &&
+        path.tcpi_min_rtt <= kNearMicroseconds)
+      setsockopt(socket_.get(), SOL_SOCKET, SO_RCVBUF, &kWindow, sizeof kWindow);
   }
 
   Address local_address() const override { return address_of(socket_.get(), ::getsockname); }

@@ -15,8 +15,12 @@ constexpr size_t kBatch = 8 * kRecord;
 
 // How much of a large request may wait unseen in the socket, and for how long. The kernel may not acknowledge
 // small packets until they are read, and their sender then stops.
-constexpr size_t kHighestLowWater = 32 * 1024;
-constexpr Millis kLongestUnseen{1};
+constexpr size_t kHighestLowWater = 256 * 1024;
+constexpr Millis kLongestUnseen{2};
+
+// So many records in a row below this size show a sender that cuts large requests into small writes.
+constexpr size_t kSmallRecord = kRecord / 4;
+constexpr size_t kSmallRecordsToNarrow = 64;
 
 // Padding, key updates and refused renegotiations cost time and carry nothing, so no limit on requests sees
 // them. A record of one byte is within the allowance.
@@ -201,6 +205,7 @@ Result<> TlsStream::decrypt(MutableBytes into, size_t& done) {
     size_t count = 0;
     if (SSL_read_ex(ssl(), &into[done], into.size() - done, &count) == 1) {
       done += count;
+      if (done < into.size()) note_record(count);  // Otherwise it may be only a part of one.
       overhead_ -= std::min(overhead_, count * kOverheadPerByte);
       continue;
     }
@@ -238,6 +243,11 @@ void TlsStream::expect(size_t count) {
   due_ = count - std::min(count, kRecord);
   update_low_water();
   patience_.start(kLongestUnseen, [this] { stop_expecting(); });
+}
+
+void TlsStream::note_record(size_t size) {
+  small_records_ = size < kSmallRecord && low_water_ > 1 ? small_records_ + 1 : 0;
+  if (small_records_ == kSmallRecordsToNarrow && !std::exchange(narrowed_, true)) LowWater::narrow(*inner_);
 }
 
 void TlsStream::stop_expecting() {

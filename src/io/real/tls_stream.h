@@ -45,6 +45,7 @@ class TlsStream final : public Stream, public Piecemeal {
   Result<> decrypt(MutableBytes into, size_t& done);
   Result<bool> receive(size_t wanted);
   void keep_input();
+  void note_record(size_t size);
   void stop_expecting();
   void update_low_water();
 
@@ -65,6 +66,8 @@ class TlsStream final : public Stream, public Piecemeal {
   size_t overhead_ = 0;  // Ciphertext received that no plaintext has accounted for.
   size_t due_ = 0;       // Ciphertext that is sure to come.
   size_t low_water_ = 1;
+  size_t small_records_ = 0;  // In a row, while much was due.
+  bool narrowed_ = false;
   Timer patience_;  // Ends a wait for more of it.
   bool watched_ = false;
 

@@ -78,7 +78,7 @@ class Credential {
 // What travels towards one end.
 struct Lane {
   size_t capacity = SIZE_MAX;
-  size_t low_water = 1;
+  size_t low_water = 1, narrowings = 0;
   Bytes bytes;
   bool closed = false;
   bool writer_waits = false;
@@ -134,6 +134,7 @@ class WireEnd final : public Stream, public LowWater {
     in_.low_water = count;
     if (in_.bytes.size() >= count) wake(in_);
   }
+  void narrow_window() override { ++in_.narrowings; }
   Address local_address() const override { return {}; }
   Address peer_address() const override { return {}; }
 

@@ -171,6 +171,28 @@ TEST_P(TlsStreamTest, WakesSeldomForALargeRequestInSmallPiecesAndAtOnceForItsEnd
   }
 }
 
+TEST_P(TlsStreamTest, NarrowsTheWindowOnceAndOnlyForLargeRequestsInSmallPieces) {
+  const auto narrowings_after = [&](size_t size, size_t piece) {
+    Bytes request(size);
+    size_t filled = 0;
+    at_server.watch([&] {
+      filled += at_server.read(std::span(request).subspan(filled)).value();
+      Piecemeal::expect_of(at_server, size - filled);
+    });
+    for (size_t sent = 0; sent < size; sent += piece) {
+      EXPECT_TRUE(write_text(at_client, std::string(std::min(piece, size - sent), 'x')));
+      world.run_for(std::chrono::microseconds(10));
+    }
+    at_server.unwatch();
+    EXPECT_EQ(filled, size);
+    return (*met.wire)[kServer].narrowings;
+  };
+  EXPECT_EQ(narrowings_after(2 * kMiB, 16'384), 0U);
+  EXPECT_EQ(narrowings_after(20'000, 100), 0U);
+  EXPECT_EQ(narrowings_after(200'000, 500), 1U);
+  EXPECT_EQ(narrowings_after(200'000, 500), 1U);
+}
+
 TEST_P(TlsStreamTest, WakesSoonForASenderThatPausesAndThenRests) {
   std::string received;
   size_t wake_ups = 0;
