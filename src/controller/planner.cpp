@@ -57,6 +57,7 @@ class Leveller {
   bool pass() {
     cursors_.assign(loads_.size() * loads_.size(), 0);
     std::vector<size_t> givers;
+    givers.reserve(loads_.size());
     for (size_t broker = 0; broker < loads_.size(); ++broker) givers.push_back(broker);
     bool moved = false;
     while (!givers.empty()) {

@@ -2,6 +2,7 @@
 
 #include <boost/json/src.hpp>
 #include <boost/locale/utf.hpp>
+#include <fmt/format.h>
 
 namespace millrace::json {
 namespace {

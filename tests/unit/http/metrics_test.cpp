@@ -16,7 +16,7 @@ using namespace std::chrono_literals;
 
 class Monitored : public testing::Test {
  protected:
-  ~Monitored() override {
+  void TearDown() override {
     process.end([this] {
       tasks.cancel();
       metrics.reset();
