@@ -57,8 +57,8 @@ void announce(const broker::Broker& broker, const config::BrokerConfig& config, 
 // One broker's life, on the control loop.
 class Server {
  public:
-  Server(io::Runtime& runtime, const config::BrokerConfig& config)
-      : broker_(runtime, config, options_here()) {}
+  Server(io::Runtime& runtime, const config::BrokerConfig& config, const http::Server& http)
+      : http_(http), broker_(runtime, config, options_here()) {}
 
   io::Task<> begin() {
     running_.spawn(run());
@@ -80,7 +80,10 @@ class Server {
  private:
   io::Task<> run() {
     const Result<> started = co_await broker_.start();
-    if (started) announce(broker_, broker_.node().config, broker_.node().runtime.loops.size());
+    if (started) {
+      http_.announce();
+      announce(broker_, broker_.node().config, broker_.node().runtime.loops.size());
+    }
     Error why = started ? co_await broker_.failure() : started.error();
     if (!stopping_) {
       if (started && broker_.node().controller->is_retired()) {
@@ -93,6 +96,7 @@ class Server {
     ended_.notify();
   }
 
+  const http::Server& http_;
   broker::Broker broker_;
   Result<> outcome_;
   bool stopping_ = false;
@@ -121,7 +125,7 @@ Result<> serve(const ServeOptions& options) {
   http::Server http;
   std::optional<Server> server;
   io::RealRuntime runtime(loops);
-  server.emplace(runtime.get(), config);
+  server.emplace(runtime.get(), config, http);
   MILLRACE_TRY(http.open(server->broker()));
 
   runtime.block_on(runtime.get().control, server->begin());

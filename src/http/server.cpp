@@ -96,15 +96,20 @@ Result<> Server::open(const broker::Broker& broker) {
     const Error& error = port.error();
     constexpr std::string_view kRemedy = "set http.listener to another address, or to off";
     if (!config.http->is_default) return fail(error.code, "{}; {}", error.message, kRemedy);
-    log::warn("{}, so there are no metrics, health checks or console; {}", error.message, kRemedy);
+    trouble_ =
+        fmt::format("{}, so there are no metrics, health checks or console; {}", error.message, kRemedy);
     return {};
   }
-  log::info("serving the console, /metrics, /healthz and /readyz at {}://{}", *tls ? "https" : "http",
-            (*port)->address().to_string());
+  url_ = fmt::format("{}://{}", *tls ? "https" : "http", (*port)->address().to_string());
   parts->link.emplace(broker);
   client::run_and_wait(runtime.loop(), [&] { parts->serve(std::move(*port), *tls, route); });
   parts_ = std::move(parts);
   return {};
+}
+
+void Server::announce() const {
+  if (!trouble_.empty()) log::warn("{}", trouble_);
+  if (!url_.empty()) log::info("serving the console, /metrics, /healthz and /readyz at {}", url_);
 }
 
 void Server::close() {

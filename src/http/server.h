@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "base/result.h"
 
@@ -17,15 +18,19 @@ class Server {
   Server();
   ~Server();
 
-  // Before the broker starts. It does nothing if the listener is off, and only warns if the default address
-  // cannot be had.
+  // Before the broker starts. It does nothing if the listener is off, or the default address cannot be had.
   Result<> open(const broker::Broker& broker);
+  // Logs where it listens, or why it does not. For once the broker has started, so that a refusal to start
+  // stays one line. From any thread.
+  void announce() const;
   // Before the broker's runtime ends.
   void close();
 
  private:
   struct Parts;
   std::unique_ptr<Parts> parts_;
+  std::string url_;
+  std::string trouble_;
 };
 
 }  // namespace millrace::http
