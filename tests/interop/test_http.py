@@ -74,8 +74,8 @@ def test_it_answers_while_the_broker_waits_for_zookeeper(tmp_path):
         broker = Millrace(tmp_path, {"zookeeper.connect": f"127.0.0.1:{absent.getsockname()[1]}"})
         broker.start(wait=False)
         try:
-            wait_until(lambda: log_lines(broker, "/readyz at"), "the listener")
             web = Web(broker)
+            wait_until(web.is_listening, "the listener")
             assert [web.open(path).status for path in ("/healthz", "/readyz", "/metrics", "/")] == [200, 503, 200, 200]
             assert web.get("cluster").refusal == (503, "NOT_READY")
         finally:

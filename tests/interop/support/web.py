@@ -68,6 +68,10 @@ class Web:
         peer = socket.create_connection(("127.0.0.1", self.port), 60, (self.source, 0))
         return self.tls.wrap_socket(peer, server_hostname="localhost") if self.tls else peer
 
+    def is_listening(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
     def request(self, method, path, body=None, headers=None):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
             connection.sock = self.connect()
