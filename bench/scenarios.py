@@ -9,7 +9,7 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from bench import clients, groups, machine, restarts, scale_out, traffic, workloads
+from bench import clients, connections, groups, machine, restarts, scale_out, traffic, workloads
 from bench.calibration import THREADS_TRIED, warm_up
 from bench.contenders import CONTENDERS, Contender, KafkaContender, Threads
 from bench.report import number
@@ -29,6 +29,7 @@ WITH_OWN_BROKERS: dict[str, Callable[[Contender, Sizes], Figures]] = {
     workloads.CLASSIC_GROUP.name: partial(groups.large_group, "classic"),
     workloads.CONSUMER_GROUP.name: partial(groups.large_group, "consumer"),
     workloads.IDLE_GROUPS.name: groups.idle_groups,
+    workloads.CONNECTIONS.name: connections.measure,
     workloads.SCALE_OUT.name: scale_out.measure,
 }
 

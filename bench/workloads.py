@@ -361,6 +361,7 @@ def growing_linearly(name: str, figures: Sequence[tuple[str, str, float]], sizes
 
 
 _ADDED_MEMORY = ("added memory", "MiB", 1 / MIB)
+_IDLE_CPU = ("idle CPU", "% of a core", 100)
 CLASSIC_GROUP, CONSUMER_GROUP = (
     growing_linearly(
         f"groups-{protocol}",
@@ -371,10 +372,17 @@ CLASSIC_GROUP, CONSUMER_GROUP = (
 )
 IDLE_GROUPS = growing_linearly(
     "groups-idle",
-    [_ADDED_MEMORY, ("idle CPU", "% of a core", 100)],
+    [_ADDED_MEMORY, _IDLE_CPU],
     [f"{count:,} groups" for count in IDLE_GROUP_COUNTS],
 )
 GROUPS = (CLASSIC_GROUP, CONSUMER_GROUP, IDLE_GROUPS)
+
+CONNECTION_COUNTS, REQUESTS_PER_CONNECTION = (1000, 10_000), 3
+CONNECTIONS = growing_linearly(
+    "connections",
+    [("CPU", "ms", 1e3), _ADDED_MEMORY, _IDLE_CPU],
+    [f"{count:,} connections" for count in CONNECTION_COUNTS],
+)
 
 CLIENT_RECORDS = 1_500_000
 CLIENTS = Scenario(
@@ -407,7 +415,8 @@ _ALL: tuple[Workload, ...] = (
     *(SMALL, LARGE, SINGLE, KEYED, CONSUME, LATENCY),
     *COMPRESSED,
     *(FOOTPRINT, PERF_TOOL, TLS, REPLICATED, FAILOVER),
-    *(COMMITS, TRANSACTIONS, *DURABLE, CATCH_UP, *GROUPS, RECOVERY, PARTITIONS, CLIENTS, SCALE_OUT, RETENTION),
+    *(COMMITS, TRANSACTIONS, *DURABLE, CATCH_UP, *GROUPS),
+    *(CONNECTIONS, RECOVERY, PARTITIONS, CLIENTS, SCALE_OUT, RETENTION),
 )
 WORKLOADS = {workload.name: workload for workload in _ALL}
 FAMILIES = {
