@@ -29,7 +29,9 @@ Task<> run_then_signal(Task<> task, std::promise<void> finished) {
 }  // namespace
 
 struct RealRuntime::Parts {
-  explicit Parts(size_t loop_count) : pool(pool_size(loop_count)), loops(loop_count) {}
+  explicit Parts(size_t loop_count) : pool(pool_size(loop_count)) {
+    while (loops.size() < loop_count) loops.emplace_back(EpollLoop::Manner::cooperative);
+  }
 
   SystemClock clock;
   SystemRandom random;

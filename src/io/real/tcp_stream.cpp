@@ -17,6 +17,10 @@
 namespace millrace::io {
 namespace {
 
+// A socket takes megabytes at once, and every other connection of the loop would wait for that.
+// Sending in such shares costs a sixth more, so a connection that has the loop to itself does not.
+constexpr size_t kFileBytesPerTurn = 256 * 1024;
+
 Address address_of(int socket, int (*query)(int, sockaddr*, socklen_t*)) {
   sockaddr_in6 raw{};  // Also holds an IPv4 address, whose port is in the same place.
   socklen_t size = sizeof raw;
@@ -49,6 +53,7 @@ class TcpStream final : public Stream, public LowWater, EpollLoop::Watcher {
   }
 
   void unwatch() override {
+    next_turn_.cancel();
     if (loop_ != nullptr) std::exchange(loop_, nullptr)->unwatch(socket_.get(), *this);
   }
 
@@ -73,10 +78,17 @@ class TcpStream final : public Stream, public LowWater, EpollLoop::Watcher {
   }
 
   Result<size_t> send_file(const FileRange& range) override {
+    const bool takes_turns = loop_ != nullptr && loop_->is_shared();
+    if (takes_turns && file_bytes_sent_ >= kFileBytesPerTurn) {
+      next_turn_.start(Duration(0), [this] { on_events(0); });
+      return 0;
+    }
     auto position = static_cast<off_t>(range.position);
     const int file = static_cast<PosixFile&>(*range.file).descriptor();
-    const ssize_t count = ::sendfile(socket_.get(), file, &position, range.size);
+    const size_t size = takes_turns ? std::min<size_t>(range.size, kFileBytesPerTurn) : range.size;
+    const ssize_t count = ::sendfile(socket_.get(), file, &position, size);
     if (count == 0) return fail(Errc::io_failure, "the file is shorter than the range being sent");
+    if (count > 0) file_bytes_sent_ += static_cast<size_t>(count);
     return moved(count, "send a file to");
   }
 
@@ -110,12 +122,15 @@ class TcpStream final : public Stream, public LowWater, EpollLoop::Watcher {
   void on_events(uint32_t events) override {
     hung_up_ = hung_up_ || (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
     readable_ = readable_ || hung_up_ || (events & EPOLLIN) != 0;
+    file_bytes_sent_ = 0;
     on_ready_();
   }
 
   Descriptor socket_;
   EpollLoop* loop_ = nullptr;
   Callback on_ready_;
+  size_t file_bytes_sent_ = 0;  // Since the last event.
+  Timer next_turn_;
   bool readable_ = true;
   bool hung_up_ = false;
 };
