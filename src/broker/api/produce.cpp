@@ -157,6 +157,20 @@ void answer_with_silence(Request& request, const ProduceResponse& response) {
   }
 }
 
+template <typename Answer>
+void report(Request& request, const Item& item, const Answer& answer, ProduceResponse& response) {
+  ProduceResponse::Partition& reply = *item.reply;
+  if (!answer) {
+    refuse(reply, answer.error());
+    return hint_at_leader(request, item.partition, answer.error().code, reply, response);
+  }
+  if (item.new_producer) request.client.first_batches.acknowledge(*item.new_producer);
+  count_produced(request, item.partition.topic, item.bytes, answer->last_offset - answer->base_offset + 1);
+  reply.base_offset = answer->base_offset.value;
+  reply.log_append_time_ms = answer->log_append_time;
+  reply.log_start_offset = answer->log_start_offset.value;
+}
+
 template <typename Operation>
 io::Task<ProduceResponse> produce_with(Request& request, ProduceRequest message, MayWrite may_write) {
   ProduceResponse response;
@@ -173,24 +187,15 @@ io::Task<ProduceResponse> produce_with(Request& request, ProduceRequest message,
     co_await validate_on_pool(request, items, bill);
     if (earlier) co_await *earlier;
   }
-  replication::Scatter<Operation> appends(request.node().replicas,
-                                          take_appends<Operation>(request, items, message));
-  if (turn) turn->set({});
-
-  const std::vector<typename Operation::Answer> answers = co_await appends.gather();
-  for (size_t i = 0; i < items.size(); ++i) {
-    ProduceResponse::Partition& reply = *items[i].reply;
-    if (!answers[i]) {
-      refuse(reply, answers[i].error());
-      hint_at_leader(request, items[i].partition, answers[i].error().code, reply, response);
-      continue;
-    }
-    if (const auto& key = items[i].new_producer) request.client.first_batches.acknowledge(*key);
-    count_produced(request, items[i].partition.topic, items[i].bytes,
-                   answers[i]->last_offset - answers[i]->base_offset + 1);
-    reply.base_offset = answers[i]->base_offset.value;
-    reply.log_append_time_ms = answers[i]->log_append_time;
-    reply.log_start_offset = answers[i]->log_start_offset.value;
+  std::vector<Operation> appends = take_appends<Operation>(request, items, message);
+  // The commonest request needs no scattering.
+  if (appends.size() == 1 && request.client.sole_owner == &request.shard && !turn) {
+    report(request, items.front(), co_await appends.front().start(request.shard.replicas()), response);
+  } else {
+    replication::Scatter<Operation> scattered(request.node().replicas, std::move(appends));
+    if (turn) turn->set({});
+    const std::vector<typename Operation::Answer> answers = co_await scattered.gather();
+    for (size_t i = 0; i < items.size(); ++i) report(request, items[i], answers[i], response);
   }
   if (message.acks == 0) answer_with_silence(request, response);
   co_return response;

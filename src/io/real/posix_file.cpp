@@ -60,7 +60,8 @@ Result<> PosixFile::write_at(uint64_t position, std::span<const ByteView> parts)
       vector[i] = {const_cast<uint8_t*>(part.data()), part.size()};
     }
     const ssize_t written =
-        ::pwritev(descriptor(), vector.data(), static_cast<int>(count), as_offset(position));
+        count == 1 ? ::pwrite(descriptor(), vector[0].iov_base, vector[0].iov_len, as_offset(position))
+                   : ::pwritev(descriptor(), vector.data(), static_cast<int>(count), as_offset(position));
     if (written < 0 && errno == EINTR) continue;
     if (written < 0) return system_error("write to", path_);
     position += static_cast<uint64_t>(written);
