@@ -2,7 +2,9 @@
 # bare loop.
 add_executable(bench_load programs/load_main.cpp programs/records.cpp programs/tally.cpp
                           programs/kafka_client.cpp programs/floor_client.cpp)
-target_link_libraries(bench_load PRIVATE rdkafka isal fmt)
+# librdkafka frees each record on another thread than the one that made it. With glibc's allocator the two fight over
+# one lock, and the more so the sooner a broker answers.
+target_link_libraries(bench_load PRIVATE mimalloc rdkafka isal fmt)
 
 add_executable(bench_floor programs/floor_main.cpp programs/floor_log.cpp)
 target_link_libraries(bench_floor PRIVATE isal fmt)
