@@ -27,7 +27,7 @@ The defaults are Kafka 4.4's, except for `node.id`, `listeners`, `log.dirs`,
 `group.initial.rebalance.delay.ms`, `group.consumer.assignors`, `group.coordinator.rebalance.protocols`,
 `broker.heartbeat.interval.ms`, `broker.session.timeout.ms`, the SASL mechanisms and the types of key stores. A
 new topic's replicas and `min.insync.replicas` follow the size of the cluster unless they are set: see
-[Cluster](cluster.md).
+[the controller](controller.md#defaults).
 
 ## Listeners and secrets
 

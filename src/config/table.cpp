@@ -136,7 +136,8 @@ std::vector<Setting> disk_rows() {
              "Millrace's own.",
              store<&B::log_dir_reserve_bytes>),
       broker("log.dir.failure.timeout.ms", int64(1), "30000",
-             "A broker stops if for this long it cannot tell the controller that a data folder has failed.",
+             "A broker stops if for this long it cannot tell the controller that a data folder has failed."
+             " It is fenced while a look at a folder has hung for this long.",
              store<&B::log_dir_failure_timeout_ms>),
   };
 }
