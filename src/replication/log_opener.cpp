@@ -29,6 +29,9 @@ Whereabouts locate(io::Disk& disk, DataFolders& folders, const metadata::Image& 
     const Result<TopicId> id = storage::read_topic_id(disk, path);
     if (id && *id != log.topic_id) {
       MILLRACE_TRY(clear_stray_folder(disk, image, path));
+    } else if (id && found && log.is_dispensable) {
+      // A replica that left a broker while its disk was down, and came back to another disk.
+      MILLRACE_TRY(keep_aside(disk, path, *id, fmt::format("{} is also in {}", path, folders.path(*found))));
     } else if (id && found) {
       return fail(Errc::already_exists, "it is in both {} and {}; move the outdated one away",
                   folders.path(*found), folders.path(folder));

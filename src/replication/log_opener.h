@@ -21,6 +21,8 @@ struct WantedLog {
   bool may_exist = false;
   bool is_only_copy = false;  // No other broker could fill it again, so its absence is worth a warning.
   std::optional<size_t> wished_folder{};  // If it has to be made.
+  // The cluster counts on none of its records, so any copy of it will do to catch up from.
+  bool is_dispensable = false;
 };
 
 struct OpenedLog {

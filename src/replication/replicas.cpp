@@ -234,10 +234,14 @@ io::Task<> Replicas::open(std::vector<Assignment> missing) {
   wanted.reserve(missing.size());
   for (const Assignment& each : missing) {
     const bool may_exist = !has_image_ || stranded_.erase(each.id()) > 0 || postponed_.contains(each.id());
-    const bool is_only_copy = !has_image_ && each.topic->find_partition(each.index)->replicas.size() == 1;
+    const metadata::Partition& state = *each.topic->find_partition(each.index);
+    const bool is_only_copy = !has_image_ && state.replicas.size() == 1;
+    const auto names_self = [this](const auto& ids) { return std::ranges::count(ids, self()) > 0; };
+    const bool is_dispensable = state.leader.valid() && state.leader != self() && !names_self(state.isr) &&
+                                !names_self(state.elr) && !names_self(state.last_known_elr);
     wanted.push_back({storage::folder_name(each.topic->name, each.index), each.topic->id,
                       log_config_of(config_, each.config), may_exist, is_only_copy,
-                      disk_moves_->wished_folder(each.id())});
+                      disk_moves_->wished_folder(each.id()), is_dispensable});
   }
   // All take their roles together: a leader starts to time its followers, and each change restarts a fetcher.
   std::vector<OpenedLog> logs = co_await open_wanted_logs(runtime_, folders_, image_, std::move(wanted));

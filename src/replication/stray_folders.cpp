@@ -35,14 +35,18 @@ Result<> sweep_stray_folders(io::Disk& disk, const metadata::Image& image, Broke
 Result<> clear_stray_folder(io::Disk& disk, const metadata::Image& image, const std::string& folder) {
   MILLRACE_TRY_VALUE(id, storage::read_topic_id(disk, folder));
   if (image.was_removed(id)) return storage::remove_log_folder(disk, folder);
+  return keep_aside(disk, folder, id,
+                    fmt::format("the metadata gives this broker no such replica as {}", folder));
+}
+
+Result<> keep_aside(io::Disk& disk, const std::string& folder, const TopicId& id, std::string_view why) {
   // The topic's name is left out: with it, the new name might be too long.
   const std::string parent = io::parent_of(folder);
   std::string aside;
   for (int copy = 1; aside.empty() || disk.exists(aside); ++copy) {
     aside = fmt::format("{}/{}{}.{}.stray", parent, id.to_string(), folder.substr(folder.rfind('-')), copy);
   }
-  log::warn("the metadata gives this broker no such replica as {}; it is kept as {} until you delete it",
-            folder, aside);
+  log::warn("{}; it is kept as {} until you delete it", why, aside);
   MILLRACE_TRY(disk.rename(folder, aside));
   return disk.sync_folder(parent);
 }

@@ -19,4 +19,7 @@ Result<> sweep_stray_folders(io::Disk& disk, const metadata::Image& image, Broke
 // log.
 Result<> clear_stray_folder(io::Disk& disk, const metadata::Image& image, const std::string& folder);
 
+// Renames a log's folder to one that is never served, and logs why.
+Result<> keep_aside(io::Disk& disk, const std::string& folder, const TopicId& id, std::string_view why);
+
 }  // namespace millrace::replication

@@ -45,10 +45,16 @@ void Inspector::watch_new_partitions() {
   committed_ = invariants_.image();
 }
 
+std::string Inspector::folder_of(const PartitionId& id, const std::string& name) const {
+  const replication::Replicas& replicas = *broker_.replicas(replication::loop_index_of(id, watched_.size()));
+  const std::optional<size_t> home = replicas.folder_holding(id);
+  return find_replica_folder(disk_, name, id.topic, home ? replicas.folders().path(*home) : "");
+}
+
 // False in the midst of a change of disks, when no folder has the partition's name.
 bool Inspector::follow_folder(Watched& watched, replication::Partition& partition) {
   if (watched.name_changes == disk_.name_changes()) return true;
-  std::string folder = find_replica_folder(disk_, partition.name(), watched.id.topic);
+  std::string folder = folder_of(watched.id, partition.name());
   if (folder.empty() && (partition.log().is_paused() || partition.log().failure() != nullptr)) return false;
   watched.name_changes = disk_.name_changes();
   if (folder.empty() || folder == watched.folder) return true;
@@ -64,7 +70,7 @@ void Inspector::inspect(Watched& watched, const std::shared_ptr<replication::Par
                       partition.owner_before(watched.partition);
   if (opened) {
     watched.partition = partition;
-    watched.folder = find_replica_folder(disk_, partition->name(), watched.id.topic);
+    watched.folder = folder_of(watched.id, partition->name());
     watched.files.emplace(disk_, watched.folder);
     watched.state = &invariants_.replica(watched.id, id_);
   }

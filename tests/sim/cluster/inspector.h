@@ -39,6 +39,7 @@ class Inspector {
 
   void inspect_image();
   void watch_new_partitions();
+  std::string folder_of(const PartitionId& id, const std::string& name) const;
   bool follow_folder(Watched& watched, replication::Partition& partition);
   void inspect(Watched& watched, const std::shared_ptr<replication::Partition>& partition);
 

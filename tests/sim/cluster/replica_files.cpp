@@ -51,8 +51,11 @@ void fill_placeholders(const std::vector<Batch>& before, const std::vector<Offse
 
 }  // namespace
 
-std::string find_replica_folder(const SimDisk& disk, const std::string& name, const TopicId& topic) {
-  for (const std::string& log_dir : disk.names_in("/")) {
+std::string find_replica_folder(const SimDisk& disk, const std::string& name, const TopicId& topic,
+                                const std::string& likeliest) {
+  std::vector<std::string> log_dirs = disk.names_in("/");
+  std::ranges::partition(log_dirs, [&](const std::string& log_dir) { return "/" + log_dir == likeliest; });
+  for (const std::string& log_dir : log_dirs) {
     std::string folder = fmt::format("/{}/{}", log_dir, name);
     if (disk.peek(fmt::format("{}/topic-id.v1.{}", folder, topic.to_string()))) return folder;
   }

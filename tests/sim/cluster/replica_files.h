@@ -9,8 +9,10 @@
 
 namespace millrace::sim {
 
-// In whichever log directory has a folder of this name for this topic. Empty if none has.
-std::string find_replica_folder(const SimDisk& disk, const std::string& name, const TopicId& topic);
+// In whichever log directory has a folder of this name for this topic. Empty if none has. A directory that
+// has failed may keep an outdated one, so `likeliest` is tried first.
+std::string find_replica_folder(const SimDisk& disk, const std::string& name, const TopicId& topic,
+                                const std::string& likeliest = {});
 
 struct PlacedBatch {
   Offset base, end;

@@ -1,5 +1,6 @@
 #include "disks_fixture.h"
 #include "io/files.h"
+#include "protocol/alter_partition_reassignments.h"
 #include "protocol/fetch.h"
 #include "sim/cluster/requests.h"
 
@@ -147,6 +148,27 @@ TEST_F(BadDisks, AFolderThatHasFailedAtTheStartIsNotReplacedByAnEmptyOne) {
   EXPECT_TRUE(becomes_whole());
   run_for(1s);
   EXPECT_EQ(shown_by(second_, "b").offline_replicas, Brokers{});
+}
+
+TEST_F(BadDisks, AReplicaThatLeftAndCameBackWhileItsDiskWasDownOutlivesTheRepair) {
+  const auto reassign = [&](const Brokers& to) {
+    const protocol::AlterPartitionReassignmentsRequest request{.topics = {{"b", {{0, to}}}}};
+    EXPECT_EQ(wait(call(boss_, request, 0))->body.error_code, ErrorCode::none);
+    EXPECT_TRUE(
+        run_until([&] { return state("b").replicas.size() == to.size() && isr("b").size() == to.size(); }));
+  };
+  break_second_disk();
+  ASSERT_TRUE(leadership_moves("b"));
+  reassign({second_, boss_});
+  reassign({second_, boss_, first_});
+  ASSERT_TRUE(write_with_retries("b", 3));
+
+  stop_and_wait(first_);
+  volume(first_, "/data2").state = Volume::State::working;
+  ASSERT_TRUE(broker(first_).disk().exists("/data/b-0") && broker(first_).disk().exists("/data2/b-0"));
+  start_and_wait(first_);
+  ASSERT_TRUE(becomes_whole());
+  EXPECT_EQ(replica(first_, "b").tags(), replica(second_, "b").tags());
 }
 
 TEST_F(BadDisks, AReplacedDiskIsFilledFromTheOtherReplicas) {

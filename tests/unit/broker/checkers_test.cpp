@@ -189,5 +189,16 @@ TEST(ReplicaFiles, FollowsAppendsAndTruncationsAndNoticesAMissingBatch) {
   EXPECT_EQ(tags_to(4), std::nullopt);
 }
 
+TEST(ReplicaFolders, TheOneInUseIsFoundBesideAnOutdatedOne) {
+  SimWorld world;
+  const TopicId topic{{1}};
+  for (const std::string folder : {"/data/t-0", "/other/t-0"}) {
+    ASSERT_TRUE(world.disk().make_folder(folder));
+    ASSERT_TRUE(world.disk().open(folder + "/topic-id.v1." + topic.to_string(), io::OpenMode::write));
+  }
+  EXPECT_EQ(find_replica_folder(world.disk(), "t-0", topic, "/other"), "/other/t-0");
+  EXPECT_EQ(find_replica_folder(world.disk(), "t-0", topic, "/gone"), "/data/t-0");
+}
+
 }  // namespace
 }  // namespace millrace::sim::checker_tests
