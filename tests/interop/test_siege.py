@@ -12,11 +12,19 @@ import confluent_kafka
 import pytest
 import zstandard
 
-from harness import Millrace
-from harness.paths import millrace_binary
+from harness import Millrace, wait_until
 from support.batches import CODECS, batch, encode_record
 from support.client import MIB, Client, fetch_request, produce_request
-from support.siege import announce_and_stall, ask_and_never_read, is_open, memory_cap, peak_memory, produce_until
+from support.siege import (
+    announce_and_stall,
+    ask_and_never_read,
+    is_open,
+    memory_cap,
+    own_memory,
+    peak_memory,
+    produce_until,
+    skip_if_sanitized,
+)
 from support.wire import Error
 
 pytestmark = pytest.mark.millrace_only
@@ -32,8 +40,7 @@ DESCRIPTORS = 19_000
 
 @pytest.fixture
 def capped(tmp_path):
-    if any(mark in millrace_binary().read_bytes() for mark in (b"__asan_init", b"__tsan_init")):
-        pytest.skip("a sanitizer's own memory would be measured")
+    skip_if_sanitized()
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     if limits[1] < DESCRIPTORS:
         pytest.skip(f"it needs ulimit -Hn {DESCRIPTORS}")
@@ -122,3 +129,24 @@ def test_a_normal_client_is_served_through_a_siege(capped):
         times.sort()
         print(f"peak {peak / MIB:.0f} MiB; round trips: median {times[len(times) // 2]:.3f} s, most {times[-1]:.3f} s")
         assert peak < CAP * 3 // 4
+
+
+def test_memory_goes_back_to_the_system_after_a_burst(start_broker):
+    skip_if_sanitized()
+    broker = start_broker({"num.loops": 1})
+
+    before = own_memory(broker)
+
+    def stall(peers, count):
+        held = own_memory(broker)
+        for _ in range(count):
+            peer = peers.enter_context(socket.create_connection(("127.0.0.1", broker.port)))
+            peer.sendall(MIB.to_bytes(4, "big") + bytes(MIB - 1))
+        wait_until(lambda: own_memory(broker) > held + (count - 0.5) * MIB, "the requests to be held")
+
+    # What is freed lies below something that stays, where the allocator would keep it.
+    with contextlib.ExitStack() as lasting:
+        with contextlib.ExitStack() as burst:
+            stall(burst, 12)
+            stall(lasting, 1)
+        wait_until(lambda: own_memory(broker) < before + 5 * MIB, "the memory to go back")

@@ -88,8 +88,10 @@ void prepare_server_process() {
 const char* wait_for_stop_signal() {
   const sigset_t signals = stop_signals();
   const sigset_t awaited = with_own_signal(signals);
+  // Each thread's arena would otherwise keep the most that it ever needed.
+  constexpr timespec kTrimInterval{.tv_sec = 10};
   int number = 0;
-  sigwait(&awaited, &number);
+  while ((number = sigtimedwait(&awaited, nullptr, &kTrimInterval)) < 0) malloc_trim(0);
   pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
   if (number == SIGRTMIN) return nullptr;
   return number == SIGTERM ? "SIGTERM" : "SIGINT";

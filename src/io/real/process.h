@@ -13,7 +13,8 @@ namespace millrace::io {
 // and tunes the allocator.
 void prepare_server_process();
 
-// Blocks until SIGTERM or SIGINT, and names it. A second one ends the process at once.
+// Blocks until SIGTERM or SIGINT, and names it. A second one ends the process at once. Meanwhile it gives
+// freed memory back to the system.
 const char* wait_for_stop_signal();
 // Any thread. Has that wait, now or later, return null.
 void end_wait_for_stop_signal();

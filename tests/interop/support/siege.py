@@ -8,6 +8,9 @@ import socket
 import struct
 from pathlib import Path
 
+import pytest
+
+from harness.paths import millrace_binary
 from support.client import MIB, Client, produce_request
 from support.wire import Error
 
@@ -36,9 +39,19 @@ def memory_cap(size):
         yield prefix
 
 
+def own_memory(broker):
+    """What is resident now, less the program's files, in bytes."""
+    return 1024 * int(re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{broker.pid}/status").read_text())[1])
+
+
 def peak_memory(broker):
     """The most that has been resident, in bytes."""
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{broker.pid}/status").read_text())[1])
+
+
+def skip_if_sanitized():
+    if any(mark in millrace_binary().read_bytes() for mark in (b"__asan_init", b"__tsan_init")):
+        pytest.skip("a sanitizer's own memory would be measured")
 
 
 def is_open(peer):
