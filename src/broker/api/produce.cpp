@@ -189,7 +189,7 @@ io::Task<ProduceResponse> produce_with(Request& request, ProduceRequest message,
   }
   std::vector<Operation> appends = take_appends<Operation>(request, items, message);
   // The commonest request needs no scattering.
-  if (appends.size() == 1 && request.client.sole_owner == &request.shard && !turn) {
+  if (appends.size() == 1 && !turn && &request.node().owner_of(appends.front().partition) == &request.shard) {
     report(request, items.front(), co_await appends.front().start(request.shard.replicas()), response);
   } else {
     replication::Scatter<Operation> scattered(request.node().replicas, std::move(appends));

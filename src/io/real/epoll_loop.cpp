@@ -155,14 +155,17 @@ void EpollLoop::stand_in_for_sleepers() {
   // Enough for a request and its answer, and for the fetch that the request completes.
   constexpr int kRounds = 4;
   for (int round = 0; round < kRounds && !sleepers_.empty(); ++round) {
-    // A sleeper's work may add others.
-    for (size_t left = sleepers_.size(); left > 0; --left) {
-      EpollLoop& sleeper = *sleepers_.front();
-      sleepers_.erase(sleepers_.begin());
-      sleeper.run_on_this_thread();
-    }
+    EpollLoop& chosen = *sleepers_.back();
+    sleepers_.pop_back();
+    // The others must not wait for its work, which may block.
+    wake_sleepers();
+    chosen.run_on_this_thread();
     run_posted();
   }
+  wake_sleepers();
+}
+
+void EpollLoop::wake_sleepers() {
   for (EpollLoop* sleeper : sleepers_) sleeper->wake();
   sleepers_.clear();
 }

@@ -62,6 +62,7 @@ class EpollLoop final : public Loop {
   void run_due_timers();
   void run_posted();
   void stand_in_for_sleepers();
+  void wake_sleepers();
   void run_on_this_thread();
   void wake();
 
