@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from faults import cluster
 from faults.checker import check
 from faults.health import ABOVE_FRESH, MIB, Usage, crashes_in, growth, usage_of
 from faults.history import (
@@ -20,6 +21,7 @@ from faults.history import (
     Send,
     Stored,
 )
+from faults.sandbox import Loopback
 from faults.topics import RETENTION_SECONDS
 
 INPUT, LEDGER, RECENT, TABLE, COPY = (f"{kind}.1-0" for kind in ("input", "ledger", "recent", "table", "classic"))
@@ -234,6 +236,18 @@ def test_the_history_is_read_back_by_whole_lines(tmp_path):
     assert {name: value for name, value in vars(history).items() if name[0] != "_"}.items() <= vars(
         History(events)
     ).items()
+
+
+def test_no_progress(tmp_path, monkeypatch):
+    def refuse():
+        raise ConnectionRefusedError("nobody leads")
+
+    monkeypatch.setattr(cluster, "PATIENCE", 0)
+    idle = cluster.Cluster(tmp_path, Loopback())
+    assert idle.attempt(lambda: 1, "a write") == 1
+    with pytest.raises(cluster.AnomalyError) as raised:
+        idle.attempt(refuse, "a write")
+    assert [anomaly.kind for anomaly in raised.value.anomalies] == ["no-progress"]
 
 
 def test_crashes_in_a_log():
