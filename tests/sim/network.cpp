@@ -288,10 +288,12 @@ void SimNetwork::deliver(const EndPtr& sender) {
   // A receiver that has closed says so only after what it still had to send.
   if (!receiver || receiver->broken || (receiver->closed && !receiver->sending)) return sender->break_off();
 
-  // What a file has lost meanwhile arrives as zeros.
+  // What a file has lost meanwhile arrives as zeros. A disk that cannot be read fails the send instead.
   for (const auto& [position, range] : std::exchange(sender->splices, {})) {
-    const Result<size_t> ignored =
-        range.file->read_at(range.position, MutableBytes(sender->outbox).subspan(position, range.size));
+    if (range.file->read_at(range.position, MutableBytes(sender->outbox).subspan(position, range.size)))
+      continue;
+    receiver->break_off();
+    return sender->break_off();
   }
   const auto now = static_cast<uint64_t>(world_.now().time_since_epoch().count());
   trace_hash_ = (trace_hash_ ^ now ^ crc32c(sender->outbox)) * 0x100000001b3;

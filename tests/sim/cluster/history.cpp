@@ -31,6 +31,8 @@ void History::on_answered(Tag tag, ErrorCode error, Offset offset) {
   if (answered.acks != -1) return;
   ++invariants_.counts[Event::acknowledged_write];
   const Batch* stored = invariants_.ledger(answered.partition).find(offset);
+  // A log that is written and removed in one turn of its loop is never inspected.
+  if (stored == nullptr && invariants_.image()->was_removed(answered.partition.topic)) return;
   if (stored == nullptr || stored->tag != tag || stored->base != offset) {
     violations_.add("lost-write", "write {} was acknowledged at offset {} of {}, where {} is committed", tag,
                     offset, invariants_.name_of(answered.partition),

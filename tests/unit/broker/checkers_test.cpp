@@ -99,6 +99,16 @@ TEST_F(Checkers, FindAnAcknowledgementOfWhatIsNotCommittedThere) {
   EXPECT_EQ(failed(), (Names{"lost-write", "lost-write"}));
 }
 
+TEST_F(Checkers, AllowALastUnseenWriteToADeletedTopic) {
+  const Tag first = send(), second = send();
+  commit({first});
+  invariants.on_committed(after({metadata::TopicRemovalRecord{kId.topic}}));
+  history.on_answered(second, ErrorCode::none, Offset(1));
+  EXPECT_EQ(failed(), Names{});
+  history.on_answered(second, ErrorCode::none, Offset(0));
+  EXPECT_EQ(failed(), Names{"lost-write"});
+}
+
 TEST_F(Checkers, FindADuplicateUnlessAPlainProducerRetried) {
   const Tag retried = send(ProducerId(), 2), once = send(), idempotent = send(kProducer, 2);
   commit({retried, retried, once, once, idempotent, idempotent});

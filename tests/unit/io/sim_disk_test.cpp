@@ -118,5 +118,25 @@ TEST_F(SimDiskFaults, AHungVolumeStopsAJobHalfway) {
   EXPECT_EQ(progress, "began overtaken wrote");
 }
 
+io::Task<> send_from_failing_disk(io::Runtime& runtime, io::FileRange range, Volume& volume) {
+  const auto listener = runtime.network.listen({"127.0.0.1", 0}).value();
+  io::Promise<std::unique_ptr<io::Stream>> accepted;
+  const auto arrival = accepted.future();
+  listener->accept([&](std::unique_ptr<io::Stream> stream) { accepted.set(std::move(stream)); });
+  const auto reader =
+      (co_await runtime.network.connect(listener->address(), std::chrono::seconds(30))).value();
+  const auto sender = co_await arrival;
+  EXPECT_EQ(sender->send_file(range), 1U);
+  volume.state = Volume::State::failed;
+  co_await io::sleep(std::chrono::seconds(1));
+  Bytes byte(1);
+  EXPECT_FALSE(reader->read(byte));
+}
+
+TEST_F(SimDiskFaults, AFailureInMidSendEndsTheConnectionAndInventsNoBytes) {
+  ASSERT_TRUE(append("x"));
+  world.wait(send_from_failing_disk(world.runtime(), {file, 0, 1}, disk.volume("/a")));
+}
+
 }  // namespace
 }  // namespace millrace::sim
