@@ -283,6 +283,11 @@ io::Task<std::vector<controller::LogPosition>> Replicas::log_positions(std::vect
     position.last_epoch = partition->log().last_batch_epoch();
     if (!position.last_epoch.valid() && position.end_offset > Offset(0))
       position.last_epoch = partition->log().latest_epoch();
+    // The CRC leaves the epoch out. One that no leader has had yet is damage, and must not win the election.
+    if (position.last_epoch > partition->leader_epoch()) {
+      position.last_epoch = {};
+      position.damaged = true;
+    }
   }
   co_return positions;
 }

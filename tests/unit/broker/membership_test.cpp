@@ -231,6 +231,23 @@ TEST_F(Membership, AfterAllReplicasCrashTheirLogPositionsElectALeader) {
   EXPECT_TRUE(run_until([&] { return is_whole(); }, 3s));
 }
 
+TEST_F(Membership, AShortLogWhoseLastEpochIsFromTheFutureLosesTheElection) {
+  create_topic("t", {first_, second_}, {{"min.insync.replicas", "2"}});
+  const std::string path = folder(second_, "t") + "/00000000000000000000.log";
+  SimDisk& disk = broker(second_).disk();
+  ASSERT_EQ(wait(produce(first_, "t", 1)).error, ErrorCode::none);
+  const size_t one_batch = disk.peek(path)->bytes.size();
+  ASSERT_EQ(wait(produce(first_, "t", 2)).error, ErrorCode::none);
+  for (const int32_t id : {first_, second_}) broker(id).kill();
+  ASSERT_TRUE(disk.open(path, io::OpenMode::write).value()->truncate(one_batch));
+  disk.flip_bit(path, records::field::kLeaderEpoch, 0);
+
+  for (const int32_t id : {first_, second_}) broker(id).start();
+  run_for(1s);
+  ASSERT_TRUE(run_until([&] { return is_whole(); }));
+  EXPECT_EQ(replica(second_, "t").tags(), (std::vector<Tag>{1, 2}));
+}
+
 TEST_F(Membership, ControlMessagesOfAnEarlierProcessAreRefused) {
   create_topic("t", {first_});
   const protocol::Sender earlier = sender(first_);
