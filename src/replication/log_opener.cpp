@@ -16,8 +16,24 @@ constexpr size_t kOpeningLanes = 4;
 
 using Whereabouts = Result<std::optional<size_t>>;
 
+// On the pool. A replica is in two folders if it left the broker while a disk was down, and came back.
+Result<> keep_copies_aside(io::Disk& disk, const DataFolders& folders, const WantedLog& log) {
+  std::vector<std::string> copies;
+  for (size_t folder = 0; folder < folders.size(); ++folder) {
+    std::string path = folders.path(folder) + "/" + log.name;
+    if (!folders.has_failed(folder) && storage::read_topic_id(disk, path) == log.topic_id)
+      copies.push_back(std::move(path));
+  }
+  if (!log.starts_empty && copies.size() < 2) return {};
+  for (const std::string& path : copies)
+    MILLRACE_TRY(
+        keep_aside(disk, path, log.topic_id, fmt::format("{} may be outdated, and is copied afresh", path)));
+  return {};
+}
+
 // On the pool. Nothing if it has yet to be made.
 Whereabouts locate(io::Disk& disk, DataFolders& folders, const metadata::Image& image, const WantedLog& log) {
+  if (log.starts_empty || log.is_dispensable) MILLRACE_TRY(keep_copies_aside(disk, folders, log));
   std::optional<size_t> found, unfinished;
   std::optional<Error> doubt;
   for (size_t folder = 0; folder < folders.size(); ++folder) {
@@ -29,9 +45,6 @@ Whereabouts locate(io::Disk& disk, DataFolders& folders, const metadata::Image& 
     const Result<TopicId> id = storage::read_topic_id(disk, path);
     if (id && *id != log.topic_id) {
       MILLRACE_TRY(clear_stray_folder(disk, image, path));
-    } else if (id && found && log.is_dispensable) {
-      // A replica that left a broker while its disk was down, and came back to another disk.
-      MILLRACE_TRY(keep_aside(disk, path, *id, fmt::format("{} is also in {}", path, folders.path(*found))));
     } else if (id && found) {
       return fail(Errc::already_exists, "it is in both {} and {}; move the outdated one away",
                   folders.path(*found), folders.path(folder));
@@ -53,7 +66,8 @@ io::Future<std::vector<Whereabouts>> locate_all(io::Runtime& runtime,
                                                 const std::shared_ptr<DataFolders>& folders,
                                                 const metadata::ImagePtr& image,
                                                 const std::vector<WantedLog>& wanted) {
-  if (folders->size() == 1) return io::ready(std::vector<Whereabouts>(wanted.size(), std::nullopt));
+  if (folders->size() == 1 && std::ranges::none_of(wanted, &WantedLog::starts_empty))
+    return io::ready(std::vector<Whereabouts>(wanted.size(), std::nullopt));
   return io::run_on(runtime.pool, [&disk = runtime.disk, folders, image, wanted] {
     std::vector<Whereabouts> all;
     all.reserve(wanted.size());

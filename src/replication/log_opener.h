@@ -21,8 +21,10 @@ struct WantedLog {
   bool may_exist = false;
   bool is_only_copy = false;  // No other broker could fill it again, so its absence is worth a warning.
   std::optional<size_t> wished_folder{};  // If it has to be made.
-  // The cluster counts on none of its records, so any copy of it will do to catch up from.
+  // The cluster counts on none of its records, so it can start empty if two folders have it.
   bool is_dispensable = false;
+  // What is here may be from an earlier assignment, and hold values whose tombstones have gone since.
+  bool starts_empty = false;
 };
 
 struct OpenedLog {

@@ -237,11 +237,15 @@ io::Task<> Replicas::open(std::vector<Assignment> missing) {
     const metadata::Partition& state = *each.topic->find_partition(each.index);
     const bool is_only_copy = !has_image_ && state.replicas.size() == 1;
     const auto names_self = [this](const auto& ids) { return std::ranges::count(ids, self()) > 0; };
-    const bool is_dispensable = state.leader.valid() && state.leader != self() && !names_self(state.isr) &&
-                                !names_self(state.elr) && !names_self(state.last_known_elr);
+    const bool counted_on =
+        names_self(state.isr) || names_self(state.elr) || names_self(state.last_known_elr);
+    const bool is_dispensable = !counted_on && state.leader.valid();
+    // One that has been given a folder before is being tried again, and was emptied then.
+    const bool starts_empty =
+        !counted_on && each.config.compacts && names_self(state.adding) && !folder_holding(each.id());
     wanted.push_back({storage::folder_name(each.topic->name, each.index), each.topic->id,
                       log_config_of(config_, each.config), may_exist, is_only_copy,
-                      disk_moves_->wished_folder(each.id()), is_dispensable});
+                      disk_moves_->wished_folder(each.id()), is_dispensable, starts_empty});
   }
   // All take their roles together: a leader starts to time its followers, and each change restarts a fetcher.
   std::vector<OpenedLog> logs = co_await open_wanted_logs(runtime_, folders_, image_, std::move(wanted));

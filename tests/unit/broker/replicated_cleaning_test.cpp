@@ -1,4 +1,5 @@
 // Compaction and trimming, where replicas must agree on the outcome.
+#include "protocol/alter_partition_reassignments.h"
 #include "upkeep_fixture.h"
 
 namespace millrace::sim {
@@ -114,6 +115,29 @@ TEST(ReplicatedCleaning, Rule29ATombstoneWaitsForAReplicaThatIsDown) {
   cluster.start_all();
   cluster.close_segment("t");
   EXPECT_TRUE(cluster.run_until([&] { return cluster.none_holds({1, 2, 3}, "t", tombstone); }));
+  EXPECT_EQ(cluster.table("t"), expected);
+}
+
+TEST(ReplicatedCleaning, Rule29AReplicaThatLeftAndCameBackWhileDownBringsNoKeyBack) {
+  UpkeepCluster cluster;
+  const auto reassign = [&](const std::vector<int32_t>& to) {
+    const protocol::AlterPartitionReassignmentsRequest request{.topics = {{"t", {{0, to}}}}};
+    EXPECT_TRUE(cluster.wait(cluster.call(1, request, 0)));
+    EXPECT_TRUE(cluster.run_until([&] { return cluster.state("t").replicas.size() == to.size(); }));
+  };
+  cluster.add_compacted_topic("t", {1, 2, 3}, {{"delete.retention.ms", "500"}});
+  cluster.put("t", "deleted");
+  cluster.put("t", "kept");
+  const Table expected{{"kept", cluster.last_tag()}};
+  cluster.shut_down(3);
+  reassign({1, 2});
+  const Offset tombstone = cluster.erase("t", "deleted");
+  cluster.close_segment("t");
+  ASSERT_TRUE(cluster.run_until([&] { return cluster.none_holds({1, 2}, "t", tombstone); }));
+
+  reassign({1, 2, 3});
+  cluster.start_all();
+  cluster.leave_alone(3, "t");
   EXPECT_EQ(cluster.table("t"), expected);
 }
 
