@@ -22,6 +22,8 @@ from faults.plan import PROCESSORS
 from faults.topics import GROUPS, KEYS, KINDS, is_compacted, label, partitions_of
 from faults.wire import Door
 
+LONGEST_SILENCE = 30
+
 # REQUEST_TIMED_OUT and NOT_ENOUGH_REPLICAS_AFTER_APPEND: any other error promises that nothing was stored.
 PERHAPS_STORED = (7, 20)
 # Short, so that clients meet the cluster during a fault and do not sleep through it.
@@ -79,6 +81,16 @@ class Client:
             self.record(Seek(self.name, label(*partition), 0))
         consumer.assign([TopicPartition(*partition, OFFSET_BEGINNING) for partition in partitions])
         return consumer
+
+    def replaced(self, consumer: Consumer, settings: dict[str, Any]) -> Consumer:
+        """A new consumer that goes on where this one stands."""
+        places = consumer.position(consumer.assignment())
+        consumer.close()
+        fresh = self.consumer(settings)
+        fresh.assign(
+            [TopicPartition(p.topic, p.partition, p.offset if p.offset >= 0 else OFFSET_BEGINNING) for p in places]
+        )
+        return fresh
 
     def send(
         self,
@@ -288,11 +300,14 @@ def read(client: Client) -> None:
     """The committed reader is in a broker's rack, and so reads from followers too."""
     committed = client.name == "committed-reader"
     rack = f"rack-{client.choices.choice(client.doors).broker}"
-    consumer = client.reading(
-        list(KINDS), {"client.rack": rack} if committed else {"isolation.level": "read_uncommitted"}
-    )
+    settings = {"client.rack": rack} if committed else {"isolation.level": "read_uncommitted"}
+    consumer, heard = client.reading(list(KINDS), settings), time.monotonic()
     while not client.stopping:
-        list(client.poll(consumer, 0.2, read_committed=committed))
+        if list(client.poll(consumer, 0.2, read_committed=committed)):
+            heard = time.monotonic()
+        elif committed and time.monotonic() > heard + LONGEST_SILENCE:
+            # librdkafka can go on asking a broker that has lost the partition, and that names its leader each time.
+            consumer, heard = client.replaced(consumer, settings), time.monotonic()
         time.sleep(0.05)
 
 
