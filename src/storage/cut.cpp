@@ -4,6 +4,7 @@
 #include "storage/checkpoint.h"
 #include "storage/file_names.h"
 #include "storage/producer_rewind.h"
+#include "storage/segment_sync.h"
 #include "storage/survey.h"
 
 namespace millrace::storage {
@@ -103,7 +104,7 @@ Result<> trim(io::Disk& disk, const std::string& folder, const Segment& segment)
   MILLRACE_TRY_VALUE(file, disk.open(segment_path(folder, segment.base, kLogSuffix), io::OpenMode::write));
   MILLRACE_TRY_VALUE(size, file->size());
   if (size >= segment.size) MILLRACE_TRY(file->truncate(segment.size));
-  return file->sync();
+  return sync_segment(*file);
 }
 
 }  // namespace

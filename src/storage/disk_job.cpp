@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "storage/file_names.h"
+#include "storage/segment_sync.h"
 #include "storage/swap.h"
 
 namespace millrace::storage {
@@ -39,11 +40,7 @@ Result<> settle(io::Disk& disk, const std::string& folder, DiskJob::SegmentWork&
     work.file = std::move(file);
   }
   if (work.trim_to) MILLRACE_TRY(work.file->truncate(*work.trim_to));
-  if (const Result<> synced = work.sync_changes ? work.file->sync() : Result<>(); !synced) {
-    // Pages that were not written count as clean now, and the next recovery would believe them.
-    work.file->release_cache(0, kMaxSegmentSpan);
-    return synced;
-  }
+  if (work.sync_changes) MILLRACE_TRY(sync_segment(*work.file));
   MILLRACE_TRY(write_index(disk, segment_path(folder, work.base, kOffsetIndexSuffix), work.offsets,
                            work.indexes_deferred));
   return write_index(disk, segment_path(folder, work.base, kTimeIndexSuffix), work.times,

@@ -7,6 +7,7 @@
 #include "storage/checkpoint.h"
 #include "storage/cut.h"
 #include "storage/file_names.h"
+#include "storage/segment_sync.h"
 #include "storage/survey.h"
 #include "storage/swap.h"
 
@@ -120,7 +121,7 @@ class Recovery {
               log_path(batch.segment), batch.position);
     MILLRACE_TRY_VALUE(file, disk_.open(log_path(batch.segment), io::OpenMode::write));
     MILLRACE_TRY(file->truncate(batch.position));
-    return file->sync();
+    return sync_segment(*file);
   }
 
   // Only the size is checked here. The contents are checked whenever they are loaded.
@@ -159,7 +160,7 @@ class Recovery {
     contents_.unsaved = true;
     names_changed_ = true;
     MILLRACE_TRY(file->truncate(segment.size));
-    return file->sync();
+    return sync_segment(*file);
   }
 
   Result<> replay(BatchScanner& scanner) {

@@ -239,6 +239,20 @@ TEST_F(BadDisks, Rule30_AFailedSyncIsNeverRetriedAndBelieved) {
   EXPECT_TRUE(is_intact(first_, "b"));
 }
 
+TEST_F(BadDisks, Rule30_NorIsOneThatFailsDuringRecovery) {
+  broker(first_).kill();
+  volume(first_, "/data2").failing_syncs = 1;
+  start_and_wait(first_);
+  ASSERT_EQ(volume(first_, "/data2").failing_syncs, 0);
+  ASSERT_FALSE(is_counted_on(first_, "b"));
+
+  stop_and_wait(first_);
+  start_and_wait(first_);
+  ASSERT_TRUE(becomes_whole());
+  broker(first_).disk().drop_cache();
+  EXPECT_TRUE(is_intact(first_, "b"));
+}
+
 TEST_F(BadDisks, Rule30_ALeaderThatCannotTellTheControllerExits) {
   isolate(first_);
   break_second_disk();
