@@ -90,11 +90,13 @@ io::Task<Result<Copy>> Reader::read_copy(CopyRequest request) {
     return Copy{SharedBytes(), std::min(next, request.to), true};
   };
   if (const Result<> serving = contents_.serving(); !serving) co_return fail(serving.error());
-  if (request.from < contents_.start.offset) co_return missing_up_to(contents_.start.offset);
+  // The batch that holds the start is kept whole, so it may reach back to what is asked for.
+  const Offset start = contents_.start.offset;
+  const Offset asked = std::exchange(request.from, std::max(request.from, start));
   const Offset end = contents_.end_offset();
   if (request.from >= std::min(end, request.to) || !request.epoch.valid() ||
       contents_.epochs.epoch_of(request.from) != request.epoch)
-    co_return missing_up_to(request.to);
+    co_return missing_up_to(asked < start ? start : request.to);
   const Offset to = std::min(request.to, contents_.epochs.end_of(request.epoch, end).end_offset);
 
   const Result<ColdRead::Found> found =
@@ -103,6 +105,8 @@ io::Task<Result<Copy>> Reader::read_copy(CopyRequest request) {
     co_return missing_up_to(hole->to);
   if (!found) co_return fail(found.error());
   if (!found->first_offset.valid()) co_return missing_up_to(to);
+  if (asked < start && (found->first_offset > asked || found->is_lost))
+    co_return missing_up_to(found->is_lost ? start : std::min(found->first_offset, start));
   // Compaction has left a gap before it.
   if (found->is_lost) co_return Copy{SharedBytes(), std::min(found->first_offset, to)};
 

@@ -147,6 +147,14 @@ TEST_F(Mend, DamageBelowTheStartDoesNotHoldUpTheRestOfItsSegment) {
   EXPECT_TRUE(readable(35));
 }
 
+TEST_F(Mend, AReplicaWhoseStartIsInsideABatchGivesAllOfIt) {
+  ASSERT_TRUE(world.wait(peer->delete_before(batches(30, 31).from + 1)));
+  for (const size_t batch : {29, 30, 31}) damage(folder, batch, records::kBatchHeaderSize);
+  EXPECT_EQ(scrub(*log), std::vector{batches(29, 32)});
+  ASSERT_TRUE(world.wait(log->mend(from(*peer))));
+  EXPECT_EQ(scrub(*log), std::vector{batches(29, 30)});
+}
+
 TEST_F(Mend, ALogThatBeginsWithAGapGetsItsFirstBatchBack) {
   const ByteView sent = ByteView(appended).subspan(5 * batch_size(), 3 * batch_size());
   ASSERT_TRUE(world.wait(log->restart_at(Offset(0), log->state_at_start())));
