@@ -198,6 +198,11 @@ class Transactor:
                 return outcome
         except KafkaException as failure:
             self.client.note(f"{name}: {failure}")
+        except SystemError as failure:
+            # confluent-kafka goes on calling delivery callbacks with a fatal error pending, which Python then wraps.
+            if not isinstance(failure.__cause__, KafkaException):
+                raise
+            self.client.note(f"{name}: {failure.__cause__}")
         self._producer = None
         return outcome
 
