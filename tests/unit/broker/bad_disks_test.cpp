@@ -157,9 +157,9 @@ TEST_F(BadDisks, AReplicaThatLeftAndCameBackWhileItsDiskWasDownOutlivesTheRepair
     EXPECT_TRUE(
         run_until([&] { return state("b").replicas.size() == to.size() && isr("b").size() == to.size(); }));
   };
-  break_second_disk();
-  ASSERT_TRUE(leadership_moves("b"));
+  volume(first_, "/data2").state = Volume::State::read_only;
   reassign({second_, boss_});
+  ASSERT_TRUE(run_until([&] { return logged("the data folder /data2 has failed") > 0; }, 120s));
   reassign({second_, boss_, first_});
   ASSERT_TRUE(write_with_retries("b", 3));
 
