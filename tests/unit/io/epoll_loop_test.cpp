@@ -114,7 +114,8 @@ Task<> send_file_beside_its_reader(Runtime& runtime, size_t size, size_t& most_a
   const auto all_received = received.future();
   reader->watch([&] {
     while (const size_t count = reader->read(bytes).value()) {
-      if ((size -= count) == 0) received.set({});
+      size -= count;
+      if (size == 0) received.set({});
     }
   });
   sender->watch([&] {
