@@ -71,7 +71,8 @@ public final class FaultClient {
   }
 
   private void write() throws InterruptedException {
-    var producer = newProducer(Map.of("delivery.timeout.ms", Integer.MAX_VALUE));
+    // Only the delivery timeout ends the retries of a batch that a silent leader kept while five more went to the next.
+    var producer = newProducer(Map.of("delivery.timeout.ms", 120_000));
     String session = unique();
     while (!stopping) {
       for (int more = 1 + choices.nextInt(6); more > 0; more--) send(producer, anyOf(WRITTEN), session, null);
