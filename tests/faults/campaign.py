@@ -97,11 +97,17 @@ class Round:
         self.folder.mkdir()
         self.cluster.attempt(lambda: self._door.create_topics(self.number), "the topics to be made")
         self.cluster.attempt(self._topics_are_served, "the topics to be served")
+        self.cluster.attempt(self._place_groups, "the groups' first offsets")
         self.cluster.start_clients([*WRITERS, *PROCESSORS, *READERS, "mover"], self.folder, self.seed, self.number)
         self.cluster.attempt(lambda: self._progress_since(0), "the clients to begin")
 
     def _topics_are_served(self) -> None:
         _require_none({topic_of(kind, self.number) for kind in KINDS} - whole_view(self.cluster).topics.keys())
+
+    def _place_groups(self) -> None:
+        for group in GROUPS:
+            for partition in partitions_of(self.number, "input"):
+                self.cluster.doors[self._door.coordinator(group)].rewind(group, *partition)
 
     def _progress_since(self, moment: float) -> None:
         self.history.catch_up(self.folder)

@@ -246,7 +246,9 @@ class Processor:
         self.client, self.transactor = client, transactor
         self.group = client.name.split("-")[0]
         classic = {"session.timeout.ms": 4000, "heartbeat.interval.ms": 500} if self.group == "classic" else {}
-        self.consumer = client.consumer({"group.id": self.group, "group.protocol": self.group} | classic)
+        # librdkafka resets a partition whose offset is unstable if the assignment changes while it asks for it.
+        own = {"group.id": self.group, "group.protocol": self.group, "auto.offset.reset": "error"}
+        self.consumer = client.consumer(own | classic)
         self.batch: list[tuple[Message, str]] = []
         self.consumer.subscribe([partitions_of(client.round, "input")[0][0]], self._assigned, self._revoked)
 
@@ -316,6 +318,15 @@ def read(client: Client) -> None:
         time.sleep(0.05)
 
 
+def _require_offsets(client: Client) -> None:
+    """A member that is told of no offset only joins afresh, so this is what shows that a coordinator lacked one."""
+    door, group = client.choices.choice(client.doors), client.choices.choice(GROUPS)
+    with contextlib.suppress(OSError):
+        for partition in partitions_of(client.round, "input"):
+            if door.committed(group, *partition) < 0:
+                sys.exit(f"broker {door.broker} has no offset of the group {group} in {label(*partition)}")
+
+
 def probe(client: Client) -> None:
     """Sends each write once, mostly to the leader that some broker names, and so knows what each error was for."""
     while not client.stopping:
@@ -331,6 +342,7 @@ def probe(client: Client) -> None:
                     failure = Failed(write, f"error {code}", code not in PERHAPS_STORED, offset)
                     client.record(failure if code else Ack(write, offset))
                 time.sleep(0.1)
+        _require_offsets(client)
         time.sleep(0.1)
 
 

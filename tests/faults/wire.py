@@ -114,6 +114,14 @@ class Door(NamedTuple):
     def coordinator(self, group: str) -> int:
         return int(_accepted(self._call(metadata, "FindCoordinator", 0, key=group)).node_id)
 
+    def rewind(self, group: str, topic: str, index: int) -> None:
+        """Commits offset 0 for a group that has no members."""
+        topics = [{"name": topic, "partitions": [{"partition_index": index, "committed_offset": 0}]}]
+        answer = self._call(
+            consumer, "OffsetCommit", 7, group_id=group, generation_id_or_member_epoch=-1, topics=topics
+        )
+        _accepted(answer.topics[0].partitions[0])
+
     def committed(self, group: str, topic: str, index: int) -> int:
         topics = [{"name": topic, "partition_indexes": [index]}]
         answer = _accepted(self._call(consumer, "OffsetFetch", 7, group_id=group, topics=topics, require_stable=True))
