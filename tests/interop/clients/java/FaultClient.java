@@ -4,11 +4,14 @@ import java.io.FileOutputStream;
 import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.time.Duration;
+import java.util.ArrayDeque;
 import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Queue;
 import java.util.Random;
+import java.util.concurrent.Future;
 import java.util.stream.Collectors;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
@@ -30,6 +33,7 @@ public final class FaultClient {
   // As in tests/faults/topics.py.
   private static final Map<String, Integer> PARTITIONS = Map.of("input", 3, "ledger", 2, "recent", 2, "table", 2);
   private static final int KEYS = 24;
+  private static final int RETRY_WINDOW = 5;
 
   private final String name;
   private final String life;
@@ -71,11 +75,18 @@ public final class FaultClient {
   }
 
   private void write() throws InterruptedException {
-    // Only the delivery timeout ends the retries of a batch that a silent leader kept while five more went to the next.
-    var producer = newProducer(Map.of("delivery.timeout.ms", 120_000));
+    var producer = newProducer(Map.of("delivery.timeout.ms", Integer.MAX_VALUE));
     String session = unique();
+    // The client bounds each connection's requests, so batches to a new leader can push one that a silent leader
+    // holds out of the brokers' retry window. This bounds each partition's, from its oldest unanswered record on.
+    Map<TopicPartition, Queue<Future<?>>> windows = new HashMap<>();
     while (!stopping) {
-      for (int more = 1 + choices.nextInt(6); more > 0; more--) send(producer, anyOf(WRITTEN), session, null);
+      for (int more = 1 + choices.nextInt(6); more > 0; more--) {
+        TopicPartition to = partitionOf(anyOf(WRITTEN));
+        Queue<Future<?>> window = windows.computeIfAbsent(to, unused -> new ArrayDeque<>());
+        while (!window.isEmpty() && window.peek().isDone()) window.remove();
+        if (window.size() < RETRY_WINDOW) window.add(send(producer, to, session, null));
+      }
       Thread.sleep(choices.nextInt(150));
     }
     producer.close(Duration.ofSeconds(10));
@@ -105,9 +116,9 @@ public final class FaultClient {
       throws InterruptedException {
     String transaction = unique();
     producer.beginTransaction();
-    send(producer, "ledger", session, transaction);
+    send(producer, partitionOf("ledger"), session, transaction);
     for (int more = 1 + choices.nextInt(4); more > 0; more--) {
-      send(producer, anyOf(TRADED), session, transaction);
+      send(producer, partitionOf(anyOf(TRADED)), session, transaction);
     }
     producer.flush();
     Thread.sleep(choices.nextInt(300));
@@ -124,15 +135,18 @@ public final class FaultClient {
     }
   }
 
-  private void send(KafkaProducer<String, String> producer, String kind, String session, String transaction) {
-    TopicPartition to = new TopicPartition(kind + "." + round, choices.nextInt(PARTITIONS.get(kind)));
+  private TopicPartition partitionOf(String kind) {
+    return new TopicPartition(kind + "." + round, choices.nextInt(PARTITIONS.get(kind)));
+  }
+
+  private Future<?> send(KafkaProducer<String, String> producer, TopicPartition to, String session, String transaction) {
     String write = unique();
-    String key = kind.equals("table") ? "key-" + choices.nextInt(KEYS) : null;
+    String key = to.topic().startsWith("table.") ? "key-" + choices.nextInt(KEYS) : null;
     boolean tombstone = key != null && choices.nextInt(5) == 0;
     var message = new ProducerRecord<>(to.topic(), to.partition(), key, tombstone ? null : write);
     message.headers().add("write", write.getBytes(UTF_8));
     record("Send", write, name, to.toString(), now(), key, tombstone, session, transaction);
-    producer.send(message, (stored, error) -> {
+    return producer.send(message, (stored, error) -> {
       if (error != null) record("Failed", write, error.getClass().getSimpleName(), false);
       else record("Ack", write, stored.hasOffset() ? stored.offset() : null);
     });
