@@ -150,3 +150,22 @@ def test_memory_goes_back_to_the_system_after_a_burst(start_broker):
             stall(burst, 12)
             stall(lasting, 1)
         wait_until(lambda: own_memory(broker) < before + 5 * MIB, "the memory to go back")
+
+
+def test_a_codecs_memory_goes_back_to_the_system(start_broker):
+    skip_if_sanitized()
+    broker = start_broker({"num.loops": 1})
+    wide = zstandard.ZstdCompressor(compression_params=zstandard.ZstdCompressionParameters(window_log=22))
+    # Its window is too small for the allocator to map by itself.
+    made = batch(b"", attributes=CODECS.index("zstd"), body=wide.compress(encode_record(bytes(3 * MIB), 0)))
+    with Client(broker) as client:
+        topic = client.create_topic("wide")
+        assert client.produce(topic, batch(b"first")).error_code == Error.NONE
+        before = own_memory(broker)
+
+        def holds_the_window():
+            assert client.produce(topic, made).error_code == Error.NONE
+            return own_memory(broker) > before + 2 * MIB
+
+        wait_until(holds_the_window, "the window to be kept")
+        wait_until(lambda: own_memory(broker) < before + MIB, "the memory to go back")

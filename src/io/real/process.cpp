@@ -11,11 +11,25 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/spare.h"
 #include "io/files.h"
 #include "io/real/descriptor.h"
 
 namespace millrace::io {
 namespace {
+
+// Reuse the buffers of megabyte requests: faulting in fresh pages costs more than filling them.
+constexpr int kLeastMapped = 4 << 20;
+constexpr int kKeptAtArenaEnd = 16 << 20;
+
+// Each thread's arena would otherwise keep the most that it ever needed.
+void give_memory_back() {
+  // malloc_trim leaves the end of a thread's arena alone, and only a free() can shorten it.
+  mallopt(M_TRIM_THRESHOLD, 0);
+  release_spares();
+  mallopt(M_TRIM_THRESHOLD, kKeptAtArenaEnd);
+  malloc_trim(0);
+}
 
 sigset_t stop_signals() {
   sigset_t signals;
@@ -80,18 +94,16 @@ void prepare_server_process() {
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
 
-  // Reuse the buffers of megabyte requests: faulting in fresh pages costs more than filling them.
-  mallopt(M_MMAP_THRESHOLD, 4 << 20);
-  mallopt(M_TRIM_THRESHOLD, 16 << 20);
+  mallopt(M_MMAP_THRESHOLD, kLeastMapped);
+  mallopt(M_TRIM_THRESHOLD, kKeptAtArenaEnd);
 }
 
 const char* wait_for_stop_signal() {
   const sigset_t signals = stop_signals();
   const sigset_t awaited = with_own_signal(signals);
-  // Each thread's arena would otherwise keep the most that it ever needed.
   constexpr timespec kTrimInterval{.tv_sec = 10};
   int number = 0;
-  while ((number = sigtimedwait(&awaited, nullptr, &kTrimInterval)) < 0) malloc_trim(0);
+  while ((number = sigtimedwait(&awaited, nullptr, &kTrimInterval)) < 0) give_memory_back();
   pthread_sigmask(SIG_UNBLOCK, &signals, nullptr);
   if (number == SIGRTMIN) return nullptr;
   return number == SIGTERM ? "SIGTERM" : "SIGINT";

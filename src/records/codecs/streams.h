@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "base/bytes.h"
+#include "base/spare.h"
 
 // What each codec provides to records/compression.cpp.
 namespace millrace::records::codecs {
@@ -62,23 +63,29 @@ constexpr Format make_format(size_t (*bound)(ByteView), size_t (*memory)(ByteVie
 template <typename Context>
 class Borrowed {
  public:
-  Borrowed() : context_(spare() ? std::move(spare()) : std::make_unique_for_overwrite<Context>()) {}
+  Borrowed() : held_(slot().take()) {
+    if (!held_) held_ = std::make_unique_for_overwrite<Held>();
+  }
   Borrowed(const Borrowed&) = delete;
   Borrowed& operator=(const Borrowed&) = delete;
   ~Borrowed() {
-    if (keep_) spare() = std::move(context_);
+    if (keep_) slot().put(std::move(held_));
   }
 
-  Context* operator->() const { return context_.get(); }
+  Context* operator->() const { return &static_cast<Held&>(*held_).context; }
   void keep(bool wanted) { keep_ = wanted; }
 
  private:
-  static std::unique_ptr<Context>& spare() {
-    thread_local std::unique_ptr<Context> context;
-    return context;
+  struct Held final : Spare {
+    Context context;
+  };
+
+  static SpareSlot& slot() {
+    thread_local SpareSlot own;
+    return own;
   }
 
-  std::unique_ptr<Context> context_;
+  std::unique_ptr<Spare> held_;
   bool keep_ = true;
 };
 
