@@ -213,7 +213,8 @@ TEST_F(TransactionScenario, Rule26AnAbortShowsToAWaitingReaderOnlyOnceItIsReplic
 
 TEST_F(TransactionScenario, Rule26AbortsThatLandDuringSlowReadsLeakNothing) {
   cluster.broker(a).disk().cached = false;
-  cluster.broker(a).process()->slowest_job = 100ms;
+  io::Duration& slowest_job = cluster.broker(a).process()->slowest_job;
+  slowest_job = 100ms;
   int overtaken = 0;
   for (Tag tag = 11; tag < 31; tag += 2) {
     const Offset from = cluster.committed("a").end();
@@ -221,14 +222,16 @@ TEST_F(TransactionScenario, Rule26AbortsThatLandDuringSlowReadsLeakNothing) {
     ASSERT_EQ(outcome(start_write("a", tag + 1)), ErrorCode::none);
     const Read before = start_read("a", from);
     cluster.run_for(2ms);
+    slowest_job = 1ms;  // Or the followers would read the marker as slowly, and it would seldom overtake.
     end(false);
     ASSERT_TRUE(cluster.run_until([&] { return is_marked("a", from.value + 1); }));
     overtaken += before.ready() ? 0 : 1;
+    slowest_job = 100ms;
     const Read after = start_read("a", from);
     EXPECT_EQ(finish_read("a", before), Tags{tag});
     EXPECT_EQ(finish_read("a", after), (Tags{tag, tag + 1}));
   }
-  EXPECT_GT(overtaken, 0);
+  EXPECT_GT(overtaken, 4);
   EXPECT_EQ(cluster.invariants().counts[Event::hidden_batch], 10);
 }
 
