@@ -7,10 +7,12 @@ import java.time.Duration;
 import java.util.ArrayDeque;
 import java.util.Arrays;
 import java.util.HashMap;
+import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Queue;
 import java.util.Random;
+import java.util.Set;
 import java.util.concurrent.Future;
 import java.util.stream.Collectors;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
@@ -80,12 +82,14 @@ public final class FaultClient {
     // The client bounds each connection's requests, so batches to a new leader can push one that a silent leader
     // holds out of the brokers' retry window. This bounds each partition's, from its oldest unanswered record on.
     Map<TopicPartition, Queue<Future<?>>> windows = new HashMap<>();
+    // A leader that does not know the producer takes any sequence, so nothing may overtake the first batch.
+    Set<TopicPartition> begun = new HashSet<>();
     while (!stopping) {
       for (int more = 1 + choices.nextInt(6); more > 0; more--) {
         TopicPartition to = partitionOf(anyOf(WRITTEN));
         Queue<Future<?>> window = windows.computeIfAbsent(to, unused -> new ArrayDeque<>());
-        while (!window.isEmpty() && window.peek().isDone()) window.remove();
-        if (window.size() < RETRY_WINDOW) window.add(send(producer, to, session, null));
+        for (; !window.isEmpty() && window.peek().isDone(); window.remove()) begun.add(to);
+        if (window.size() < (begun.contains(to) ? RETRY_WINDOW : 1)) window.add(send(producer, to, session, null));
       }
       Thread.sleep(choices.nextInt(150));
     }
