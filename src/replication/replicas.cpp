@@ -20,6 +20,25 @@ storage::StorageLimits limits_of(const config::BrokerConfig& config, size_t loop
           .cache_bytes = cache < 0 ? cache : cache / static_cast<int64_t>(loops)};
 }
 
+bool names(const std::vector<BrokerId>& brokers, BrokerId broker) {
+  return std::ranges::count(brokers, broker) > 0;
+}
+
+bool is_counted_on(const metadata::Partition& state, BrokerId broker) {
+  return names(state.isr, broker) || names(state.elr, broker) || names(state.last_known_elr, broker);
+}
+
+bool is_joining(const metadata::Partition& state, BrokerId broker) {
+  return names(state.adding, broker) && !is_counted_on(state, broker);
+}
+
+// Whether the images that a paused or cut-off broker skipped may have reassigned it away and back. That takes
+// two changes, and the first raises the leader epoch.
+bool may_have_left(const metadata::Partition& before, const metadata::Partition& after, BrokerId broker) {
+  return is_joining(after, broker) && after.leader_epoch != before.leader_epoch &&
+         after.partition_epoch > before.partition_epoch + 1;
+}
+
 }  // namespace
 
 // What the metadata asks of one replica here.
@@ -89,7 +108,13 @@ io::Task<io::Done> Replicas::remove_deleted(metadata::ImagePtr next) {
     if (!change.before) continue;
     const metadata::Topic& topic = *change.before;
     for (int32_t index = 0; topic.find_partition(index) != nullptr; ++index) {
-      if (!holds(topic, index) || (change.after && holds(*change.after, index))) continue;
+      if (!holds(topic, index)) continue;
+      // A compacted replica that was away may hold values whose tombstones have gone since.
+      const bool stays =
+          change.after && holds(*change.after, index) &&
+          !(may_have_left(*topic.find_partition(index), *change.after->find_partition(index), self()) &&
+            topic_config_of(config_, *next, *change.after).compacts);
+      if (stays) continue;
       Fate fate = next->was_removed(topic.id) ? Fate::deleted : Fate::forgotten;
       if (change.after)
         fate = trusted && change.after->find_partition(index) != nullptr ? Fate::moved : Fate::set_aside;
@@ -236,13 +261,9 @@ io::Task<> Replicas::open(std::vector<Assignment> missing) {
     const bool may_exist = !has_image_ || stranded_.erase(each.id()) > 0 || postponed_.contains(each.id());
     const metadata::Partition& state = *each.topic->find_partition(each.index);
     const bool is_only_copy = !has_image_ && state.replicas.size() == 1;
-    const auto names_self = [this](const auto& ids) { return std::ranges::count(ids, self()) > 0; };
-    const bool counted_on =
-        names_self(state.isr) || names_self(state.elr) || names_self(state.last_known_elr);
-    const bool is_dispensable = !counted_on && state.leader.valid();
+    const bool is_dispensable = !is_counted_on(state, self()) && state.leader.valid();
     // One that has been given a folder before is being tried again, and was emptied then.
-    const bool starts_empty =
-        !counted_on && each.config.compacts && names_self(state.adding) && !folder_holding(each.id());
+    const bool starts_empty = is_joining(state, self()) && each.config.compacts && !folder_holding(each.id());
     wanted.push_back({storage::folder_name(each.topic->name, each.index), each.topic->id,
                       log_config_of(config_, each.config), may_exist, is_only_copy,
                       disk_moves_->wished_folder(each.id()), is_dispensable, starts_empty});

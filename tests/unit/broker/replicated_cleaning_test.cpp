@@ -118,8 +118,9 @@ TEST(ReplicatedCleaning, Rule29ATombstoneWaitsForAReplicaThatIsDown) {
   EXPECT_EQ(cluster.table("t"), expected);
 }
 
-TEST(ReplicatedCleaning, Rule29AReplicaThatLeftAndCameBackWhileDownBringsNoKeyBack) {
-  UpkeepCluster cluster;
+// Broker 3 is reassigned away and back between `leave` and `come_back`, and a key is deleted meanwhile.
+void expect_no_key_back(UpkeepCluster& cluster, const std::function<void()>& leave,
+                        const std::function<void()>& come_back) {
   const auto reassign = [&](const std::vector<int32_t>& to) {
     const protocol::AlterPartitionReassignmentsRequest request{.topics = {{"t", {{0, to}}}}};
     EXPECT_TRUE(cluster.wait(cluster.call(1, request, 0)));
@@ -129,16 +130,30 @@ TEST(ReplicatedCleaning, Rule29AReplicaThatLeftAndCameBackWhileDownBringsNoKeyBa
   cluster.put("t", "deleted");
   cluster.put("t", "kept");
   const Table expected{{"kept", cluster.last_tag()}};
-  cluster.shut_down(3);
+  leave();
   reassign({1, 2});
   const Offset tombstone = cluster.erase("t", "deleted");
   cluster.close_segment("t");
   ASSERT_TRUE(cluster.run_until([&] { return cluster.none_holds({1, 2}, "t", tombstone); }));
 
   reassign({1, 2, 3});
-  cluster.start_all();
+  come_back();
   cluster.leave_alone(3, "t");
   EXPECT_EQ(cluster.table("t"), expected);
+}
+
+TEST(ReplicatedCleaning, Rule29AReplicaThatLeftAndCameBackWhileDownBringsNoKeyBack) {
+  UpkeepCluster cluster;
+  expect_no_key_back(cluster, [&] { cluster.shut_down(3); }, [&] { cluster.start_all(); });
+}
+
+TEST(ReplicatedCleaning, Rule29AReplicaThatLeftAndCameBackWhileCutOffBringsNoKeyBack) {
+  UpkeepCluster cluster;
+  const auto cut_off = [&] {
+    cluster.isolate(3);
+    cluster.run_for(30s);
+  };
+  expect_no_key_back(cluster, cut_off, [&] { cluster.heal(); });
 }
 
 // Without the abort marker, the replica would take the next commit for the end of both transactions.
