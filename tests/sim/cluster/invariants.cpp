@@ -167,9 +167,13 @@ Offset Invariants::retention_limit(const Tracked& partition) const {
 
 void Invariants::check_start(Tracked& partition, BrokerId broker) {
   const ReplicaState& replica = partition.replicas[broker];
-  uint64_t bytes = partition.committed_bytes;
-  for (const Batch& batch : batches_after(replica.batches, partition.ledger.end())) bytes += batch.size;
-  partition.most_bytes = std::max(partition.most_bytes, bytes);
+  // Past its high watermark, a deposed leader may hold more bytes than were committed at those offsets.
+  for (const Offset fork : {partition.ledger.end(), replica.high_watermark}) {
+    uint64_t bytes = partition.committed_bytes;
+    for (const Batch& batch : batches_after(replica.batches, fork)) bytes += batch.size;
+    for (const Batch& batch : batches_after(partition.ledger.batches, fork)) bytes -= batch.size;
+    partition.most_bytes = std::max(partition.most_bytes, bytes);
+  }
 
   const Offset start = replica.start;
   if (start <= partition.ledger.deleted_below) return;

@@ -54,6 +54,23 @@ TEST_F(Checkers, FindADeletionThatNobodyAskedFor) {
   EXPECT_EQ(failed(), Names{"wrongly-deleted"});
 }
 
+TEST_F(Checkers, CountTheBytesOfADeposedLeadersForkForItsRetention) {
+  invariants.on_committed(after({metadata::TopicConfigRecord{kId.topic, "retention.bytes", "100"}}));
+  const auto hold_sized = [&](int32_t broker, Tag last, size_t last_size, int64_t high_watermark,
+                              int64_t start) {
+    ReplicaState& replica = invariants.replica(kId, BrokerId(broker));
+    replica = {Offset(start), Offset(2), Offset(high_watermark), {batch_at(0, 1), batch_at(1, last)}};
+    replica.batches[1].size = last_size;
+    invariants.on_replica_changed(kId, BrokerId(broker));
+  };
+  hold_sized(2, 2, 99, 0, 0);
+  hold_sized(1, 2, 99, 2, 0);
+  hold_sized(3, 9, 100, 1, 1);
+  EXPECT_EQ(failed(), Names{});
+  hold_sized(1, 2, 99, 2, 2);
+  EXPECT_EQ(failed(), Names{"wrongly-deleted"});
+}
+
 TEST_F(Checkers, FindANewLeaderInAnOldEpoch) {
   state.leader = BrokerId(2);
   change();
