@@ -23,6 +23,8 @@ from harness.cluster_view import View
 # The kinds of topic in each of whose partitions a client must succeed.
 WRITTEN = {"writer": ("input", "recent", "table"), "trader": ("ledger",), "prober": ("input", "ledger")}
 
+RACK_READER, RACK_READER_SECONDS = "committed-reader", 40
+
 log = logging.getLogger(__name__)
 
 
@@ -150,9 +152,21 @@ class Round:
                     raise NotYetError(f"the group {group} is at {position} of {end} in {label(topic, index)}")
         return positions
 
-    def _readers_are_done(self) -> None:
-        self.history.catch_up(self.folder)
-        _require_none(unseen(self.history, READERS))
+    def _await_readers(self) -> None:
+        restart_at = time.monotonic() + RACK_READER_SECONDS
+
+        def done() -> None:
+            nonlocal restart_at
+            self.history.catch_up(self.folder)
+            # librdkafka can stick for good when it reads from followers that keep changing.
+            if time.monotonic() > restart_at and any(unseen(self.history, [RACK_READER])):
+                log.warning("restarting %s, which is still behind", RACK_READER)
+                self.cluster.clients[RACK_READER].kill()
+                self.cluster.start(RACK_READER)
+                restart_at = math.inf
+            _require_none(unseen(self.history, READERS))
+
+        self.cluster.attempt(done, "the readers to catch up")
 
     def _replicas_are_at_rest(self) -> None:
         view = whole_view(self.cluster)
@@ -178,7 +192,7 @@ class Round:
             cluster.stop_clients(WRITERS)
             positions = cluster.attempt(self._groups_are_done, "the groups to process all input")
             cluster.stop_clients(PROCESSORS)
-            cluster.attempt(self._readers_are_done, "the readers to catch up")
+            self._await_readers()
         except AnomalyError as failure:
             stalls += failure.anomalies
         cluster.kill_clients()

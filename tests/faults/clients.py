@@ -22,7 +22,6 @@ from faults.plan import PROCESSORS
 from faults.topics import GROUPS, KEYS, KINDS, is_compacted, label, partitions_of
 from faults.wire import Door
 
-LONGEST_SILENCE = 30
 
 # REQUEST_TIMED_OUT and NOT_ENOUGH_REPLICAS_AFTER_APPEND: any other error promises that nothing was stored.
 PERHAPS_STORED = (7, 20)
@@ -81,16 +80,6 @@ class Client:
             self.record(Seek(self.name, label(*partition), 0))
         consumer.assign([TopicPartition(*partition, OFFSET_BEGINNING) for partition in partitions])
         return consumer
-
-    def replaced(self, consumer: Consumer, settings: dict[str, Any]) -> Consumer:
-        """A new consumer that goes on where this one stands."""
-        places = consumer.position(consumer.assignment())
-        consumer.close()
-        fresh = self.consumer(settings)
-        fresh.assign(
-            [TopicPartition(p.topic, p.partition, p.offset if p.offset >= 0 else OFFSET_BEGINNING) for p in places]
-        )
-        return fresh
 
     def send(
         self,
@@ -308,13 +297,9 @@ def read(client: Client) -> None:
     committed = client.name == "committed-reader"
     rack = f"rack-{client.choices.choice(client.doors).broker}"
     settings = {"client.rack": rack} if committed else {"isolation.level": "read_uncommitted"}
-    consumer, heard = client.reading(list(KINDS), settings), time.monotonic()
+    consumer = client.reading(list(KINDS), settings)
     while not client.stopping:
-        if list(client.poll(consumer, 0.2, read_committed=committed)):
-            heard = time.monotonic()
-        elif committed and time.monotonic() > heard + LONGEST_SILENCE:
-            # librdkafka can go on asking a broker that has lost the partition, and that names its leader each time.
-            consumer, heard = client.replaced(consumer, settings), time.monotonic()
+        list(client.poll(consumer, 0.2, read_committed=committed))
         time.sleep(0.05)
 
 
@@ -322,8 +307,10 @@ def _require_offsets(client: Client) -> None:
     """A member that is told of no offset only joins afresh, so this is what shows that a coordinator lacked one."""
     door, group = client.choices.choice(client.doors), client.choices.choice(GROUPS)
     with contextlib.suppress(OSError):
+        coordinator = door.coordinator(group)
+        door = next(each for each in client.doors if each.broker == coordinator)
         for partition in partitions_of(client.round, "input"):
-            if door.committed(group, *partition) < 0:
+            if door.committed(group, *partition, stable=False) < 0:
                 sys.exit(f"broker {door.broker} has no offset of the group {group} in {label(*partition)}")
 
 

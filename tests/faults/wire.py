@@ -122,9 +122,9 @@ class Door(NamedTuple):
         )
         _accepted(answer.topics[0].partitions[0])
 
-    def committed(self, group: str, topic: str, index: int) -> int:
+    def committed(self, group: str, topic: str, index: int, stable: bool = True) -> int:
         topics = [{"name": topic, "partition_indexes": [index]}]
-        answer = _accepted(self._call(consumer, "OffsetFetch", 7, group_id=group, topics=topics, require_stable=True))
+        answer = _accepted(self._call(consumer, "OffsetFetch", 7, group_id=group, topics=topics, require_stable=stable))
         return int(_accepted(answer.topics[0].partitions[0]).committed_offset)
 
     def end_offset(self, topic: str, index: int) -> int:
