@@ -73,7 +73,11 @@ Partition* inspect(const Replicas& replicas, const Fetching& by, const FetchPlan
     // A follower may merely be behind, or forked itself: only the leader may make a consumer give up its
     // place.
     if (outcome.urgent()) outcome = {.error = Errc::not_leader};
-  } else if (!by.rack.empty() && !outcome.urgent()) {
+  } else if (outcome.urgent()) {
+    // One that is cut off may have been replaced, and the consumer may have read on from its successor.
+    if (partition.is_cut_off() && !by.follower.valid() && item.offset >= partition.start_offset())
+      outcome = {.error = Errc::not_leader};
+  } else if (!by.rack.empty()) {
     outcome.preferred_replica =
         replica_in_rack(replicas.image(), *partition.leadership(), by.rack, item.offset);
   }

@@ -126,7 +126,11 @@ struct FindEpochEnd {
 
   io::Future<Answer> start(replication::Replicas& replicas) const {
     const auto found = replicas.find(partition, current_epoch);
-    return io::ready(found ? Answer((*found)->end_of_readers_epoch(epoch)) : fail(found.error()));
+    if (!found) return io::ready<Answer>(fail(found.error()));
+    // To call a successor's epoch unknown would make the consumer give up its place.
+    if ((*found)->is_cut_off() && epoch > (*found)->leader_epoch())
+      return io::ready<Answer>(fail(Errc::not_leader, "{} may have a newer leader", (*found)->name()));
+    return io::ready<Answer>((*found)->end_of_readers_epoch(epoch));
   }
 };
 
