@@ -22,7 +22,6 @@ from faults.plan import PROCESSORS
 from faults.topics import GROUPS, KEYS, KINDS, is_compacted, label, partitions_of
 from faults.wire import Door
 
-
 # REQUEST_TIMED_OUT and NOT_ENOUGH_REPLICAS_AFTER_APPEND: any other error promises that nothing was stored.
 PERHAPS_STORED = (7, 20)
 # Short, so that clients meet the cluster during a fault and do not sleep through it.
