@@ -1,6 +1,7 @@
 #include "replication/replicas.h"
 
 #include "base/log.h"
+#include "controller/broker_list.h"
 #include "metadata/recovery.h"
 #include "replication/disk_moves.h"
 #include "replication/fetcher.h"
@@ -20,16 +21,14 @@ storage::StorageLimits limits_of(const config::BrokerConfig& config, size_t loop
           .cache_bytes = cache < 0 ? cache : cache / static_cast<int64_t>(loops)};
 }
 
-bool names(const std::vector<BrokerId>& brokers, BrokerId broker) {
-  return std::ranges::count(brokers, broker) > 0;
-}
+using controller::contains;
 
-bool is_counted_on(const metadata::Partition& state, BrokerId broker) {
-  return names(state.isr, broker) || names(state.elr, broker) || names(state.last_known_elr, broker);
+bool is_candidate(const metadata::Partition& state, BrokerId broker) {
+  return contains(state.isr, broker) || contains(state.elr, broker) || contains(state.last_known_elr, broker);
 }
 
 bool is_joining(const metadata::Partition& state, BrokerId broker) {
-  return names(state.adding, broker) && !is_counted_on(state, broker);
+  return contains(state.adding, broker) && !is_candidate(state, broker);
 }
 
 // Whether the images that a paused or cut-off broker skipped may have reassigned it away and back. That takes
@@ -261,7 +260,7 @@ io::Task<> Replicas::open(std::vector<Assignment> missing) {
     const bool may_exist = !has_image_ || stranded_.erase(each.id()) > 0 || postponed_.contains(each.id());
     const metadata::Partition& state = *each.topic->find_partition(each.index);
     const bool is_only_copy = !has_image_ && state.replicas.size() == 1;
-    const bool is_dispensable = !is_counted_on(state, self()) && state.leader.valid();
+    const bool is_dispensable = !is_candidate(state, self()) && state.leader.valid();
     // One that has been given a folder before is being tried again, and was emptied then.
     const bool starts_empty = is_joining(state, self()) && each.config.compacts && !folder_holding(each.id());
     wanted.push_back({storage::folder_name(each.topic->name, each.index), each.topic->id,
