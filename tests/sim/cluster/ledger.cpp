@@ -57,6 +57,11 @@ bool ReplicaState::holds_record(Offset offset) const {
   return !rest.empty() && std::ranges::binary_search(rest.front().records, offset, {}, &KeptRecord::offset);
 }
 
+bool ReplicaState::gave_up(Offset offset) const {
+  const auto rest = batches_after(batches, offset);
+  return !rest.empty() && rest.front().kind == Batch::Kind::lost && rest.front().base <= offset;
+}
+
 std::span<const Batch> batches_after(std::span<const Batch> batches, Offset offset) {
   return {std::ranges::upper_bound(batches, offset, {}, &Batch::end), batches.end()};
 }
@@ -173,6 +178,13 @@ const Batch* Ledger::first_lacked(std::span<const Batch> held, Offset from, Offs
     if (!compacted || !is_thinned(written, copy, from)) return &written;
   }
   return nullptr;
+}
+
+const Batch* Ledger::first_lacked(const ReplicaState& replica, Offset limit) const {
+  const Batch* lacked = first_lacked(replica.batches, replica.start, limit);
+  while (lacked != nullptr && lacked->end <= deleted_below && replica.gave_up(lacked->end - 1))
+    lacked = first_lacked(replica.batches, lacked->end, limit);
+  return lacked;
 }
 
 const Batch* Ledger::first_orphan(const ReplicaState& replica) const {

@@ -59,6 +59,7 @@ struct ReplicaState {
 
   std::vector<Tag> tags() const;
   bool holds_record(Offset offset) const;
+  bool gave_up(Offset offset) const;
 };
 
 // All that was ever committed to a partition, as it was written: whatever lay below the high watermark of
@@ -85,9 +86,8 @@ class Ledger {
   // The first batch that ends after `from` and not after `limit`, and that `held` lacks or has otherwise.
   // Records that compaction may take need not be there.
   const Batch* first_lacked(std::span<const Batch> held, Offset from, Offset limit) const;
-  const Batch* first_lacked(const ReplicaState& replica, Offset limit) const {
-    return first_lacked(replica.batches, replica.start, limit);
-  }
+  // A replica may have given up what another has deleted, since its last good copy may have gone with that.
+  const Batch* first_lacked(const ReplicaState& replica, Offset limit) const;
   // Whether compaction may leave nothing of it.
   bool may_go(const Batch& batch) const;
   // The first of its batches that has outlived its key's tombstone or its transaction's marker.

@@ -40,11 +40,12 @@ io::Task<std::optional<int32_t>> fetch(Workload& workload, Route& route, int32_t
   const auto reply = co_await route.client.call(source, request, 16);
   if (!reply || reply->body.responses.empty()) co_return std::nullopt;
   const auto& answer = reply->body.responses[0].partitions.at(0);
-  if (answer.error_code == ErrorCode::offset_out_of_range) {
-    if (source == route.leader && workload.is_newest(route.partition, route.epoch))
-      workload.history.on_out_of_range(route.partition, position);
+  const bool out_of_range = answer.error_code == ErrorCode::offset_out_of_range;
+  if (out_of_range && source == route.leader && workload.is_newest(route.partition, route.epoch))
+    workload.history.on_out_of_range(route.partition, position);
+  // Damage may never be mended where the other replicas have deleted their copies.
+  if (out_of_range || answer.error_code == ErrorCode::kafka_storage_error)
     position = std::max(position, workload.cluster.invariants().ledger(route.partition).deleted_below);
-  }
   if (answer.error_code != ErrorCode::none) co_return std::nullopt;
   // The simulated disk has no pages to pin, so a bit can flip in a file range that was checked and is on its
   // way.

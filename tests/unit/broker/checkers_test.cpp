@@ -54,6 +54,23 @@ TEST_F(Checkers, FindADeletionThatNobodyAskedFor) {
   EXPECT_EQ(failed(), Names{"wrongly-deleted"});
 }
 
+TEST_F(Checkers, FindALossUnlessAnotherReplicaHasDeletedIt) {
+  const auto give_up = [&](size_t offset) {
+    Batch& batch = invariants.replica(kId, BrokerId(1)).batches[offset];
+    batch = {.base = batch.base, .end = batch.end, .epoch = batch.epoch, .kind = Batch::Kind::lost};
+    invariants.on_replica_changed(kId, BrokerId(1));
+  };
+  commit({1, 2, 3});
+  invariants.allow_deletion(kId, Offset(2));
+  hold(2, {1, 2, 3}, 3, 2);
+  give_up(1);
+  EXPECT_EQ(failed(), Names{});
+  give_up(2);
+  EXPECT_EQ(failed(), (Names{"committed-diverged", "candidate-incomplete"}));
+  hold(1, {1, 9, 3}, 3);
+  EXPECT_EQ(failed(), (Names{"committed-diverged", "candidate-incomplete"}));
+}
+
 TEST_F(Checkers, CountTheBytesOfADeposedLeadersForkForItsRetention) {
   invariants.on_committed(after({metadata::TopicConfigRecord{kId.topic, "retention.bytes", "100"}}));
   const auto hold_sized = [&](int32_t broker, Tag last, size_t last_size, int64_t high_watermark,
