@@ -16,8 +16,8 @@ WRITERS = ("writer-1", "writer-java", "trader-1", "trader-2", "trader-java", "pr
 PROCESSORS = ("classic-1", "classic-2", "consumer-1", "consumer-2")
 
 ROUND_FAULTS = 30
-# A leak shows only in a process that lives. So one broker is spared for this many rounds, but for the first of them.
-STINT_ROUNDS = 12
+# A leak shows only in a process that lives. So one broker is spared for over an hour, but for the first round of it.
+STINT_ROUNDS = 40
 
 
 class Action(StrEnum):
