@@ -74,8 +74,8 @@ Partition* inspect(const Replicas& replicas, const Fetching& by, const FetchPlan
     // place.
     if (outcome.urgent()) outcome = {.error = Errc::not_leader};
   } else if (outcome.urgent()) {
-    // One that is cut off may have been replaced, and the consumer may have read on from its successor.
-    if (partition.is_cut_off() && !by.follower.valid() && item.offset >= partition.start_offset())
+    // The consumer may have read on from a successor.
+    if (replicas.may_be_deposed(partition) && !by.follower.valid() && item.offset >= partition.start_offset())
       outcome = {.error = Errc::not_leader};
   } else if (!by.rack.empty()) {
     outcome.preferred_replica =

@@ -17,6 +17,7 @@ class IsrKeeper {
       : clock_(clock), link_(link), silence_(silence), follower_clocks_(clock) {}
 
   FollowerClocks& follower_clocks() { return follower_clocks_; }
+  bool controller_silent() const { return clock_.now() - link_.last_contact() > silence_; }
 
   void add(const std::shared_ptr<Partition>& partition);
   void remove(const PartitionId& id) { led_.erase(id); }
@@ -26,7 +27,6 @@ class IsrKeeper {
  private:
   void tick();
   void review(Partition& partition, bool controller_silent);
-  bool controller_silent() const { return clock_.now() - link_.last_contact() > silence_; }
   void send();
   io::Task<> send_all();
 

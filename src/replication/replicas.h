@@ -82,6 +82,10 @@ class Replicas final : PartitionHost {
   // Errc::not_leader if it is not led, or not held, here; or why it is offline.
   Result<Partition*> find(const PartitionId& id, LeaderEpoch expected = LeaderEpoch()) const;
   Result<Partition*> find_replica(const PartitionId& id, LeaderEpoch expected = LeaderEpoch()) const;
+  // Whether a partition that is led here may have a newer leader by now, even if some follower still comes.
+  bool may_be_deposed(const Partition& led) const {
+    return !led.leadership()->followers().empty() && isr_keeper_.controller_silent();
+  }
   std::shared_ptr<Partition> share(const PartitionId& id) const;  // Null unless its log is open.
 
   // Two steps from one image to the next. Every loop must finish the first before any starts the second,

@@ -75,6 +75,8 @@ void hint_at_leader(const Request& request, const PartitionId& id, Errc error,
   const metadata::Topic* topic = image.find_topic(id.topic);
   const metadata::Partition* state = topic != nullptr ? topic->find_partition(id.index) : nullptr;
   if (state == nullptr || !image.is_live(state->leader)) return;
+  // A broker that doubts its own lead must leave the client to ask the others.
+  if (error == Errc::not_leader && state->leader == request.node().config.node_id) return;
   const metadata::Broker& leader = *image.find_broker(state->leader);
   const std::optional<io::Address> address = request.address_of(leader);
   if (!address) return;

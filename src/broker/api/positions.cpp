@@ -128,7 +128,7 @@ struct FindEpochEnd {
     const auto found = replicas.find(partition, current_epoch);
     if (!found) return io::ready<Answer>(fail(found.error()));
     // To call a successor's epoch unknown would make the consumer give up its place.
-    if ((*found)->is_cut_off() && epoch > (*found)->leader_epoch())
+    if (replicas.may_be_deposed(**found) && epoch > (*found)->leader_epoch())
       return io::ready<Answer>(fail(Errc::not_leader, "{} may have a newer leader", (*found)->name()));
     return io::ready<Answer>((*found)->end_of_readers_epoch(epoch));
   }

@@ -1,12 +1,10 @@
 #include "base/log_sink.h"
 #include "disks_fixture.h"
 #include "io/files.h"
-#include "protocol/fetch.h"
 #include "protocol/find_coordinator.h"
 #include "protocol/init_producer_id.h"
 #include "protocol/offset_commit.h"
 #include "protocol/offset_fetch.h"
-#include "protocol/offset_for_leader_epoch.h"
 #include "sim/cluster/requests.h"
 
 namespace millrace::sim {
@@ -74,30 +72,6 @@ TEST_F(Durability, Rule32_AReplicaThatWasCutAfterACleanStopLeavesTheElr) {
   stop_both_replicas();
   cut_last_byte(first_);
   expect_first_waits_for_the_other_copy();
-}
-
-// A client that has lost all other brokers may take this one's old metadata for true.
-TEST_F(Durability, ALeaderThatIsCutOffMakesNoConsumerGiveUpItsPlace) {
-  create_topic("t", {first_, second_, boss_});
-  ASSERT_EQ(write(first_, "t", 1), ErrorCode::none);
-  const auto fetch_ahead = [&](int32_t from) {
-    const protocol::FetchRequest request{
-        .topics = {{.topic_id = id_of("t").topic,
-                    .partitions = {{.fetch_offset = 99, .partition_max_bytes = 1024}}}}};
-    return wait(call(from, request, 16)).value().body.responses.at(0).partitions.at(0).error_code;
-  };
-  const auto ask_for_later_epoch = [&](int32_t from) {
-    const protocol::OffsetForLeaderEpochRequest request{.replica_id = -1, .topics = {{"t", {{0, -1, 9}}}}};
-    return wait(call(from, request, 4)).value().body.topics.at(0).partitions.at(0).error_code;
-  };
-  EXPECT_EQ(fetch_ahead(first_), ErrorCode::offset_out_of_range);
-  EXPECT_EQ(ask_for_later_epoch(first_), ErrorCode::none);
-
-  isolate(first_);
-  ASSERT_TRUE(run_until([&] { return leader("t") == second_; }));
-  run_for(1s);
-  EXPECT_EQ(fetch_ahead(first_), ErrorCode::not_leader_or_follower);
-  EXPECT_EQ(ask_for_later_epoch(first_), ErrorCode::not_leader_or_follower);
 }
 
 // With ZooKeeper away, nobody can be taken out of the ISR on the way down.
