@@ -116,10 +116,10 @@ void relieve(const Image& image, Partition& partition, const Replicas& full) {
 Result<> reassign(Partition& partition, const Replicas& target) {
   const Replicas original = without(partition.replicas, partition.adding);
   const Replicas abandoned = without(partition.adding, target);
-  const Replicas holders =
-      partition.isr.empty() ? joined(partition.elr, partition.last_known_elr) : partition.isr;
-  const Replicas left = without(holders, abandoned);
-  if (left != holders && (partition.isr.empty() || std::ssize(left) < partition.min_isr)) {
+  // Below min ISR, those that have left the ISR may hold the only other copies of what is committed.
+  const Replicas holders = joined(partition.isr, joined(partition.elr, partition.last_known_elr));
+  if (without(holders, abandoned) != holders &&
+      std::ssize(without(partition.isr, abandoned)) < partition.min_isr) {
     return fail(Errc::invalid_replica_assignment,
                 "Without the replicas being added, fewer than {} would be in sync: wait for the others to "
                 "catch up.",

@@ -53,6 +53,18 @@ TEST_F(Reassigning, ACancelReturnsToTheOldReplicasIfMinIsrAllows) {
   EXPECT_EQ(to_numbers(partition().replicas), (Numbers{1, 2, 3}));
 }
 
+TEST_F(Reassigning, ANewReplicaWithTheOnlyOtherCopyStaysAfterItHasLeftTheIsr) {
+  ASSERT_TRUE(reassign(Numbers{4, 5, 1}));
+  propose({1, 4});
+  propose({1});
+  EXPECT_EQ(refusal(reassign(std::nullopt)), Errc::invalid_replica_assignment);
+  EXPECT_EQ(refusal(reassign(Numbers{2, 5, 1})), Errc::invalid_replica_assignment);
+  EXPECT_TRUE(reassign(Numbers{4, 2, 1}));
+  propose({1, 2});
+  EXPECT_TRUE(reassign(std::nullopt));
+  EXPECT_EQ(state(), "leader 1 isr 1,2");
+}
+
 TEST_F(Reassigning, ANewTargetKeepsWhatHasCaughtUp) {
   ASSERT_TRUE(reassign(Numbers{4, 5, 1}));
   propose({1, 2, 3, 4});
