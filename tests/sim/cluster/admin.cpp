@@ -26,9 +26,9 @@ class Admin {
       co_await (this->*dice_.one_of(actions))();
       co_await io::sleep(dice_.up_to(plan_.chaos / 4));
     }
-    // Its clients cannot finish without it.
-    while (plan_.has_short_lived_topic && cluster_.image().find_topic(kShortLivedTopic) == nullptr) {
-      co_await create_topic();
+    // Its clients cannot finish without it, and a deletion that was held up may still arrive.
+    while (plan_.has_short_lived_topic && workload_.unfinished().size() > 1) {
+      if (cluster_.image().find_topic(kShortLivedTopic) == nullptr) co_await create_topic();
       co_await workload_.back_off();
     }
   }
