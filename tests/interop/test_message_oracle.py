@@ -35,7 +35,10 @@ KEY_CLASSES = {
 }
 
 # Millrace's own tagged fields, which Kafka skips.
-OWN_TAGS = {"OffsetCommitValue": {"own_expire_timestamp"}}
+OWN_TAGS = {
+    "OffsetCommitValue": {"own_expire_timestamp"},
+    "WriteTxnMarkersRequest": {"markers.own_broker_epoch", "markers.own_attempt", "markers.topics.own_leader_epochs"},
+}
 
 # Fields that no stable version carries: Kafka's belong to an unstable one, ours come with a shared struct.
 ONLY_ON_ONE_SIDE = {

@@ -317,7 +317,12 @@ void SimNetwork::release(const Link& link) {
 
 void SimNetwork::release_all() {
   held_.clear();
+  std::ranges::move(std::exchange(stranded_, {}), std::back_inserter(waiting_));
   retransmit();
+}
+
+void SimNetwork::strand_held() {
+  std::ranges::move(std::exchange(waiting_, {}), std::back_inserter(stranded_));
 }
 
 std::vector<SimNetwork::EndPtr> SimNetwork::ends() {

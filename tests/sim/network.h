@@ -58,6 +58,9 @@ class SimNetwork final : public io::Network {
   void hold(const Link& link) { held_.insert(link); }
   void release(const Link& link);
   void release_all();
+  // What is held now stays so until release_all(), as when TCP has backed off, and new connections overtake
+  // it.
+  void strand_held();
   // Breaks the connections that use the link. What is on its way is lost, and both ends are told.
   void reset(const Link& link);
   // A host without power is silent, and forgets its connections without telling their other ends.
@@ -88,6 +91,7 @@ class SimNetwork final : public io::Network {
   std::map<std::pair<std::string, uint16_t>, SimListener*> listeners_;
   std::vector<std::weak_ptr<End>> ends_;
   std::vector<EndPtr> waiting_;  // Their link is held.
+  std::vector<EndPtr> stranded_;
   uint16_t next_port_ = 40000;
   uint64_t trace_hash_ = 0;
   Port own_port_{*this, ""};

@@ -120,9 +120,10 @@ protocol::WriteTxnMarkersResponse deny_markers(const protocol::WriteTxnMarkersRe
   protocol::WriteTxnMarkersResponse response;
   for (const MarkerRequest& marker : message.markers) {
     auto& topics = response.markers.emplace_back(marker.producer_id).topics;
-    for (const auto& [name, indexes] : marker.topics) {
-      auto& results = topics.emplace_back(name).partitions;
-      for (const int32_t index : indexes) results.push_back({index, ErrorCode::cluster_authorization_failed});
+    for (const auto& topic : marker.topics) {
+      auto& results = topics.emplace_back(topic.name).partitions;
+      for (const int32_t index : topic.partition_indexes)
+        results.push_back({index, ErrorCode::cluster_authorization_failed});
     }
   }
   return response;

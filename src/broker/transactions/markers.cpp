@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "broker/transactions/routing.h"
+#include "broker/transactions/transactions.h"
 
 namespace millrace::broker {
 namespace {
@@ -57,15 +58,19 @@ std::vector<MarkerWrite::Operation> MarkerWrite::plan(Shard& shard, const Marker
                                          request.coordinator_epoch, request.transaction_result},
                                         request.transaction_version >= kTransactionVersionThatBumps};
   std::vector<Operation> operations;
-  for (const auto& [name, indexes] : request.topics) {
+  std::optional<MarkerAttempt> attempt;
+  if (request.own_attempt >= 0)
+    attempt = {request.coordinator_epoch, request.own_broker_epoch, request.own_attempt};
+  for (const auto& [name, indexes, epochs] : request.topics) {
     const metadata::Topic* topic = shard.image()->find_topic(name);
     const bool has_coordinator = name == metadata::kOffsetsTopic || name == metadata::kTransactionsTopic;
     auto& results = result_.topics.emplace_back(name).partitions;
     for (const int32_t index : indexes) {
       const protocol::ErrorCode code = check_marker(*shard.image(), request, topic, index);
+      const LeaderEpoch epoch(results.size() < epochs.size() ? epochs[results.size()] : -1);
       results.push_back({index, code});
       if (code == protocol::ErrorCode::none) {
-        operations.push_back({{topic->id, index}, &shard.node(), order, has_coordinator});
+        operations.push_back({{topic->id, index}, &shard.node(), order, has_coordinator, attempt, epoch});
       }
     }
   }
@@ -74,8 +79,11 @@ std::vector<MarkerWrite::Operation> MarkerWrite::plan(Shard& shard, const Marker
 
 io::Future<MarkerWrite::Operation::Answer> MarkerWrite::Operation::start(
     replication::Replicas& replicas) const {
-  const auto found = replicas.find(partition);
+  const auto found = replicas.find(partition, leader_epoch);
   if (!found) return io::ready<Answer>(fail(found.error()));
+  MarkerFence& fence = node->owner_of(partition).transactions().fence;
+  if (attempt && !fence.admit(order.marker.producer, *attempt, node->runtime.clock.now()))
+    return io::ready<Answer>(fail(Errc::coordinator_fenced, "a retry has overtaken this marker"));
   if (!has_coordinator) return (*found)->append_marker(order.marker, order.bumps_epoch, kMarkerCommitTimeout);
 
   io::Promise<Answer> promise;
@@ -128,6 +136,17 @@ io::Task<> MarkerSender::deliver(std::weak_ptr<const coordinators::Ending> wante
   if (const auto ending = wanted.lock()) done_(*ending);
 }
 
+void MarkerSender::stamp(MarkerRequest& request) {
+  const metadata::Image& image = *shard_.image();
+  if (const metadata::Broker* self = image.find_broker(shard_.node().config.node_id))
+    request.own_broker_epoch = self->epoch.value;
+  request.own_attempt = ++attempts_;
+  for (auto& [name, indexes, epochs] : request.topics) {
+    const metadata::Topic& topic = *image.find_topic(name);
+    for (const int32_t index : indexes) epochs.push_back(topic.find_partition(index)->leader_epoch.value);
+  }
+}
+
 io::Task<> MarkerSender::attempt(const coordinators::MarkerOrder& order,
                                  coordinators::PartitionsByTopic& left) {
   std::map<BrokerId, MarkerRequest> by_leader;
@@ -149,6 +168,7 @@ io::Task<> MarkerSender::attempt(const coordinators::MarkerOrder& order,
     if (leader == shard_.node().config.node_id) {
       here.emplace(shard_, request);
     } else if (leader.valid()) {
+      if (!order.bumps_epoch) stamp(request);
       elsewhere.push_back(courier_.send(leader, std::move(request)));
     }
   }

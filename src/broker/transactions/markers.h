@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "broker/transactions/courier.h"
+#include "broker/transactions/marker_fence.h"
 #include "coordinators/transactions/commands.h"
 #include "protocol/write_txn_markers.h"
 
@@ -31,6 +32,10 @@ class MarkerWrite {
     const Node* node;
     coordinators::MarkerOrder order;
     bool has_coordinator;
+    // Both are set for a marker of the older protocol that has crossed the network. The fence cannot know of
+    // a retry that went to another leader, so the marker holds only for the epoch that it was sent to.
+    std::optional<MarkerAttempt> attempt;
+    LeaderEpoch leader_epoch;
 
     io::Future<Answer> start(replication::Replicas& replicas) const;
   };
@@ -55,9 +60,11 @@ class MarkerSender {
   io::Task<> deliver(std::weak_ptr<const coordinators::Ending> wanted);
   // Takes out of `left` those that need no marker any more.
   io::Task<> attempt(const coordinators::MarkerOrder& order, coordinators::PartitionsByTopic& left);
+  void stamp(MarkerRequest& request);
 
   Shard& shard_;
   const Done done_;
+  int64_t attempts_ = 0;
   Courier<protocol::WriteTxnMarkersRequest, MarkerRequest, MarkerResult> courier_;
   io::Scope scope_;
 };

@@ -18,6 +18,7 @@ struct Transactions {
   coordinators::TransactionService service;
   MarkerSender markers;
   Admissions admissions;
+  MarkerFence fence;
 };
 
 }  // namespace millrace::broker

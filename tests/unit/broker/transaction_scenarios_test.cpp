@@ -1,6 +1,8 @@
 #include "cluster_fixture.h"
 #include "protocol/add_partitions_to_txn.h"
+#include "protocol/alter_partition_reassignments.h"
 #include "protocol/describe_transactions.h"
+#include "protocol/elect_leaders.h"
 #include "protocol/end_txn.h"
 #include "protocol/fetch.h"
 #include "protocol/find_coordinator.h"
@@ -74,10 +76,11 @@ class TransactionScenario : public testing::Test {
   }
   void replace_coordinator() { replace(coordinator(), std::string(metadata::kTransactionsTopic)); }
 
-  auto start_write(const std::string& topic, Tag tag, int16_t version = kProduceVersion) {
+  auto start_write(const std::string& topic, Tag tag, int16_t version = kProduceVersion,
+                   int32_t sequence = 0) {
     const BatchSpec spec{.tag = tag,
                          .producer = ProducerId(producer),
-                         .sequence = 0,
+                         .sequence = sequence,
                          .producer_epoch = epoch,
                          .transactional = true};
     auto request =
@@ -323,6 +326,61 @@ TEST_F(TransactionScenario, Rule24AMarkerThatArrivesInTheNextTransactionDoesNotE
   EXPECT_FALSE(is_marked("a", next.value));
   end(true);
   ASSERT_TRUE(cluster.run_until([&] { return cluster.committed("a").is_committed(next); }));
+}
+
+// The older protocol has no new epoch by which to tell a late marker.
+class LateMarkerScenario : public TransactionScenario {
+ protected:
+  void write(Tag tag, int32_t sequence) {
+    ask(home, protocol::AddPartitionsToTxnRequest{{}, "id", producer, epoch, {{"a", {0}}}}, 3);
+    ASSERT_EQ(outcome(start_write("a", tag, kOlderProduce, sequence)), ErrorCode::none);
+  }
+
+  void abort_and_strand_the_marker() {
+    write(11, 0);
+    cluster.hold(home, a, ApiKey::write_txn_markers);
+    ASSERT_EQ(ask(home, ending(false), kOlderEnd).error_code, ErrorCode::none);
+    cluster.run_for(200ms);
+    cluster.world().network().strand_held();
+    cluster.release(home, a, ApiKey::write_txn_markers);
+  }
+
+  void await_the_retry() {
+    cluster.run_for(6s);
+    ASSERT_EQ(status(), "CompleteAbort");
+  }
+
+  void expect_the_next_transaction_to_commit() {
+    const Offset next = cluster.committed("a").end();
+    write(21, 1);
+    cluster.heal();
+    cluster.run_for(1s);
+    EXPECT_FALSE(is_marked("a", next.value));
+    ASSERT_EQ(ask(home, ending(true), kOlderEnd).error_code, ErrorCode::none);
+    EXPECT_TRUE(cluster.run_until([&] { return cluster.committed("a").is_committed(next); }));
+  }
+
+  void hand_to(int32_t leader, int32_t other) {
+    ask(home, protocol::AlterPartitionReassignmentsRequest{.topics = {{"a", {{0, {{leader, other, home}}}}}}},
+        0);
+    ask(home, protocol::ElectLeadersRequest{.topic_partitions = std::nullopt}, 2);
+    cluster.run_for(200ms);
+    ASSERT_EQ(cluster.leader("a"), leader);
+  }
+};
+
+TEST_F(LateMarkerScenario, Rule24AMarkerThatItsRetryOvertookDoesNotEndTheNextTransaction) {
+  abort_and_strand_the_marker();
+  await_the_retry();
+  expect_the_next_transaction_to_commit();
+}
+
+TEST_F(LateMarkerScenario, Rule24NorDoesItIfTheRetryWentToAnotherLeader) {
+  abort_and_strand_the_marker();
+  hand_to(b, a);
+  await_the_retry();
+  hand_to(a, b);
+  expect_the_next_transaction_to_commit();
 }
 
 TEST_F(TransactionScenario, AWriteThatOvertakesTheLastMarkerWaitsForIt) {
