@@ -16,6 +16,7 @@ class DeposedLeader : public TwoDisks {
     ASSERT_EQ(write(first_, "t", 1), ErrorCode::none);
     EXPECT_EQ(fetch_ahead().error_code, ErrorCode::offset_out_of_range);
     EXPECT_EQ(ask_for_later_epoch(), ErrorCode::none);
+    run_for(1s);
   }
 
   protocol::FetchResponse::Partition fetch_ahead() {
@@ -49,10 +50,10 @@ TEST_F(DeposedLeader, ResetsNoConsumerWhenAlone) {
 }
 
 TEST_F(DeposedLeader, ResetsNoConsumerWhileAFollowerStaysWithIt) {
-  isolate(first_);
-  isolate(second_);
-  release(first_, second_);
-  release(second_, first_);
+  for (const int32_t id : {first_, second_}) {
+    zookeeper().set_cut(id, true);
+    cut(id, boss_);
+  }
   ASSERT_TRUE(is_replaced());
   run_for(5s);
   expect_consumers_to_keep_their_place();
