@@ -188,6 +188,8 @@ bool Cluster::is_intact(int32_t id, const std::string& topic, int32_t index) {
   fresh.batches.clear();
   const Ledger& ledger = committed(topic, index);
   ReplicaFiles(disk, found).read(fresh);
+  // What another replica has deleted may have no good copy left.
+  fresh.start = std::max(fresh.start, ledger.deleted_below);
   const auto decayed = [&](const PlacedBatch& batch) { return batch.decayed && batch.end > fresh.start; };
   return fresh.end >= ledger.end() && !ledger.first_lacked(fresh, ledger.end()) &&
          !ledger.first_orphan(fresh) && std::ranges::none_of(place_batches(disk, found), decayed);
