@@ -68,6 +68,11 @@ class Process::Loop : public io::Loop {
 
   void stall(io::Duration duration) { stalled_until_ = std::max(stalled_until_, world_.now() + duration); }
 
+  void end_stall() {
+    stalled_until_ = {};
+    ask_for_turn();
+  }
+
   bool is_current() const { return current_ == this; }
   void block_while(std::function<bool()> condition) { blocked_ = std::move(condition); }
 
@@ -239,6 +244,10 @@ void Process::resume() {
 }
 
 void Process::stall_loop(size_t index, io::Duration duration) { loops_[index]->stall(duration); }
+
+void Process::end_stalls() {
+  for (const auto& loop : loops_) loop->end_stall();
+}
 
 void Process::block_while(const std::function<bool()>& condition) {
   while (running_job_ != nullptr && !frozen_ && condition()) running_job_->yield();

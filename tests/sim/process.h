@@ -35,6 +35,7 @@ class Process {
   void resume();
   // As a system call that blocks.
   void stall_loop(size_t index, io::Duration duration);
+  void end_stalls();
 
   // From within the process. A job on the pool stops where it is; a loop, once its callback has returned.
   void block_while(const std::function<bool()>& condition);

@@ -27,6 +27,7 @@ Nemesis::~Nemesis() {
     if (Process* process = cluster_.broker(id).process()) {
       process->slowest_job = io::Millis(1);
       process->resume();
+      process->end_stalls();
     }
   }
 }

@@ -110,5 +110,18 @@ TEST_F(Hosts, AProcessRunsNothingWhilePausedStalledOrEnded) {
   EXPECT_EQ(after_posting(), "ccllpp");
 }
 
+TEST_F(Hosts, AStallCanBeEndedEarly) {
+  Process process(world, "p", world.disk(), 1);
+  bool ran = false;
+  process.stall_loop(0, std::chrono::hours(1));
+  process.runtime().loops[0]->post([&] { ran = true; });
+  world.settle();
+  EXPECT_FALSE(ran);
+  process.end_stalls();
+  world.settle();
+  EXPECT_TRUE(ran);
+  process.end([] {});
+}
+
 }  // namespace
 }  // namespace millrace::sim
