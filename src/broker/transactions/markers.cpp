@@ -81,9 +81,12 @@ io::Future<MarkerWrite::Operation::Answer> MarkerWrite::Operation::start(
     replication::Replicas& replicas) const {
   const auto found = replicas.find(partition, leader_epoch);
   if (!found) return io::ready<Answer>(fail(found.error()));
-  MarkerFence& fence = node->owner_of(partition).transactions().fence;
-  if (attempt && !fence.admit(order.marker.producer, *attempt, node->runtime.clock.now()))
-    return io::ready<Answer>(fail(Errc::coordinator_fenced, "a retry has overtaken this marker"));
+  // Only a request has an attempt. A marker of this broker's own may come after the shard has closed.
+  if (attempt) {
+    MarkerFence& fence = node->owner_of(partition).transactions().fence;
+    if (!fence.admit(order.marker.producer, *attempt, node->runtime.clock.now()))
+      return io::ready<Answer>(fail(Errc::coordinator_fenced, "a retry has overtaken this marker"));
+  }
   if (!has_coordinator) return (*found)->append_marker(order.marker, order.bumps_epoch, kMarkerCommitTimeout);
 
   io::Promise<Answer> promise;
