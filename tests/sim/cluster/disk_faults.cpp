@@ -16,6 +16,14 @@ bool has_witness(const StoredFile& file, const PlacedBatch& batch) {
          file.decay.lower_bound(end) == file.decay.lower_bound(end + next->size());
 }
 
+using Offsets = std::pair<Offset, Offset>;
+
+// A damaged batch does not say where it began or ended, so the gaps on both its sides are in doubt with it.
+Offsets doubted_with(const std::vector<PlacedBatch>& batches, size_t index) {
+  return {index > 0 ? batches[index - 1].end : Offset(0),
+          index + 1 < batches.size() ? batches[index + 1].base : batches[index].end};
+}
+
 }  // namespace
 
 std::vector<Nemesis::Replica> Nemesis::replicas_on(int32_t broker) {
@@ -76,7 +84,7 @@ io::Task<> Nemesis::rot_log(int32_t victim) {
     flip_bit_of(victim, dice_.one_of(batches), batches.back().end);
 }
 
-// Each replica in another batch. Recovery may cut a log at fresh damage, and take the only good copy of a
+// Each replica at other offsets. Recovery may cut a log at fresh damage, and take the only good copy of a
 // later batch with it, so no broker is ended until all is mended.
 io::Task<> Nemesis::rot_every_replica(int32_t victim) {
   const int32_t index = dice_.between(0, plan_.partitions - 1);
@@ -85,14 +93,19 @@ io::Task<> Nemesis::rot_every_replica(int32_t victim) {
       state.reassigning() || plan_.moves_between_disks) {
     co_return co_await rot_log(victim);
   }
-  std::set<Offset> taken;
+  std::vector<Offsets> taken;
   for (const BrokerId broker : state.replicas) {
-    std::vector<PlacedBatch> batches = committed_batches({broker.value, kLastingTopic, index});
-    std::erase_if(batches, [&](const PlacedBatch& batch) { return taken.contains(batch.end); });
-    if (batches.empty()) continue;
-    const PlacedBatch batch = dice_.one_of(batches);
-    taken.insert(batch.end);
-    flip_bit_of(broker.value, batch, batches.back().end);
+    const std::vector<PlacedBatch> batches = committed_batches({broker.value, kLastingTopic, index});
+    std::vector<size_t> choices;
+    for (size_t i = 0; i < batches.size(); ++i) {
+      const auto [from, to] = doubted_with(batches, i);
+      if (std::ranges::none_of(taken, [&](Offsets other) { return other.first < to && from < other.second; }))
+        choices.push_back(i);
+    }
+    if (choices.empty()) continue;
+    const size_t chosen = dice_.one_of(choices);
+    taken.push_back(doubted_with(batches, chosen));
+    flip_bit_of(broker.value, batches[chosen], batches.back().end);
     lossy_.insert(broker.value);
     sparing_processes_ = true;
   }

@@ -165,6 +165,36 @@ TEST_F(Mend, ALogThatBeginsWithAGapGetsItsFirstBatchBack) {
   EXPECT_EQ(read_all().value(), to_bytes(sent));
 }
 
+// Neither can tell that the gap held no batch, and to guess so could skip records.
+TEST_F(Mend, AGapBetweenTwoReplicasDamageStaysAnErrorUntilAThirdVouchesForIt) {
+  const Damage gap = batches(90, 91);
+  const ByteView after_gap = ByteView(appended).subspan(91 * batch_size());
+  for (Log* replica : {log.get(), peer.get()}) {
+    ASSERT_TRUE(world.wait(replica->truncate(batches(89, 90).from)));
+    ASSERT_TRUE(replica->append_replicated(
+        SharedBytes::copy_of(ByteView(appended).subspan(89 * batch_size(), batch_size()))));
+    ASSERT_TRUE(replica->append_replicated(SharedBytes::copy_of(after_gap), gap.to));
+    ASSERT_TRUE(world.wait(replica->sync()));
+  }
+  // The cut began a segment, which has the batches 89 and 91 first.
+  const Offset base = batches(89, 90).from;
+  disk().flip_bit(segment_path(folder, base, kLogSuffix), 100, 0);
+  disk().flip_bit(segment_path(peer_folder, base, kLogSuffix), batch_size() + 100, 0);
+  EXPECT_EQ(scrub(*log), std::vector{batches(89, 91)});
+  EXPECT_EQ(scrub(*peer), std::vector{batches(90, 92)});
+
+  ASSERT_TRUE(world.wait(log->mend(from(*peer))));
+  ASSERT_TRUE(world.wait(peer->mend(from(*log))));
+  EXPECT_EQ(log->damage(), std::vector{gap});
+  EXPECT_EQ(peer->damage(), std::vector{gap});
+  EXPECT_TRUE(readable(89) && readable(91));
+  EXPECT_FALSE(readable(90));
+
+  ASSERT_TRUE(
+      world.wait(log->mend([](CopyRequest asked) { return io::ready(Copy{SharedBytes(), asked.to}); })));
+  EXPECT_EQ(scrub(*log), std::vector<Damage>());
+}
+
 TEST_F(Mend, RecoveryKeepsNoEpochThatTheNextBatchDenies) {
   // The first case is inside a segment, and the second at its end.
   for (const int damaged : {kBatches + 5, 3 * kBatchesInSegment - 1}) {
