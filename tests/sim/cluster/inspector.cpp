@@ -84,6 +84,7 @@ void Inspector::inspect(Watched& watched, const std::shared_ptr<replication::Par
   if (!opened && !changes.any && seen == now) return;
   std::tie(state.start, state.end, state.high_watermark) = now;
   state.stable = partition->stable_offset();
+  state.folder = watched.folder;
   log::debug("{} holds {} to {}, high watermark {}, stable {}", partition->name(), state.start, state.end,
              state.high_watermark, state.stable);
   if (!watched.files->read(state) && !invariants_.may_fall_short(watched.id, state)) {

@@ -56,6 +56,7 @@ struct ReplicaState {
   Offset start{0}, end{0}, high_watermark{0};
   std::vector<Batch> batches;  // As its files hold them.
   Offset stable;               // What it would let a reader of committed transactions see.
+  std::string folder{};        // Where it was served last.
 
   std::vector<Tag> tags() const;
   bool holds_record(Offset offset) const;

@@ -5,6 +5,7 @@
 #include "protocol/move_kinds.h"
 #include "protocol/plan_moves.h"
 #include "sim/cluster/nemesis.h"
+#include "sim/cluster/operator.h"
 
 namespace millrace::sim {
 namespace {
@@ -15,7 +16,10 @@ using Goal = std::function<std::optional<std::string>()>;
 void reach(Cluster& cluster, const Goal& goal, std::string_view check = "no-progress") {
   const io::Instant deadline = cluster.world().now() + std::chrono::seconds(60);
   while (cluster.violations().empty()) {
-    for (int32_t id = 1; id <= cluster.size(); ++id) restart(cluster, id);
+    for (int32_t id = 1; id <= cluster.size(); ++id) {
+      restart(cluster, id);
+      remove_outdated_copies(cluster, id);
+    }
     const std::optional<std::string> amiss = goal();
     if (!amiss) return;
     if (cluster.world().now() >= deadline) return cluster.violations().add(check, "{}", *amiss);

@@ -2,6 +2,7 @@
 #include "io/files.h"
 #include "protocol/alter_partition_reassignments.h"
 #include "protocol/fetch.h"
+#include "sim/cluster/operator.h"
 #include "sim/cluster/requests.h"
 
 namespace millrace::sim {
@@ -150,23 +151,49 @@ TEST_F(BadDisks, AFolderThatHasFailedAtTheStartIsNotReplacedByAnEmptyOne) {
   EXPECT_EQ(shown_by(second_, "b").offline_replicas, Brokers{});
 }
 
-TEST_F(BadDisks, AReplicaThatLeftAndCameBackWhileItsDiskWasDownOutlivesTheRepair) {
-  const auto reassign = [&](const Brokers& to) {
+// Its replica of "b" leaves the broker and comes back while the disk is down, so that both disks hold it.
+class DoubledReplica : public BadDisks {
+ protected:
+  void SetUp() override {
+    volume(first_, "/data2").state = Volume::State::read_only;
+    reassign({second_, boss_});
+    ASSERT_TRUE(run_until([&] { return logged("the data folder /data2 has failed") > 0; }, 120s));
+    reassign({second_, boss_, first_});
+    ASSERT_TRUE(write_with_retries("b", 3));
+  }
+
+  void restart_with_the_disk_repaired() {
+    stop_and_wait(first_);
+    volume(first_, "/data2").state = Volume::State::working;
+    ASSERT_TRUE(broker(first_).disk().exists("/data/b-0") && broker(first_).disk().exists("/data2/b-0"));
+    start_and_wait(first_);
+  }
+
+ private:
+  void reassign(const Brokers& to) {
     const protocol::AlterPartitionReassignmentsRequest request{.topics = {{"b", {{0, to}}}}};
     EXPECT_EQ(wait(call(boss_, request, 0))->body.error_code, ErrorCode::none);
     EXPECT_TRUE(
         run_until([&] { return state("b").replicas.size() == to.size() && isr("b").size() == to.size(); }));
-  };
-  volume(first_, "/data2").state = Volume::State::read_only;
-  reassign({second_, boss_});
-  ASSERT_TRUE(run_until([&] { return logged("the data folder /data2 has failed") > 0; }, 120s));
-  reassign({second_, boss_, first_});
-  ASSERT_TRUE(write_with_retries("b", 3));
+  }
+};
 
-  stop_and_wait(first_);
-  volume(first_, "/data2").state = Volume::State::working;
-  ASSERT_TRUE(broker(first_).disk().exists("/data/b-0") && broker(first_).disk().exists("/data2/b-0"));
-  start_and_wait(first_);
+TEST_F(DoubledReplica, IsCopiedAfreshIfTheClusterCanDoWithoutIt) {
+  restart_with_the_disk_repaired();
+  ASSERT_TRUE(becomes_whole());
+  EXPECT_EQ(replica(first_, "b").tags(), replica(second_, "b").tags());
+}
+
+TEST_F(DoubledReplica, WaitsForTheOperatorIfTheClusterCountsOnIt) {
+  const int32_t follower = leader("b") == boss_ ? second_ : boss_;
+  stop_and_wait(follower);
+  restart_with_the_disk_repaired();
+  start_and_wait(follower);
+  ASSERT_TRUE(run_until([&] { return isr("b").size() == 2; }));
+  EXPECT_FALSE(run_until([&] { return is_whole(); }, std::chrono::seconds(10)));
+
+  EXPECT_EQ(remove_outdated_copies(*this, first_), 1U);
+  EXPECT_FALSE(broker(first_).disk().exists("/data2/b-0"));
   ASSERT_TRUE(becomes_whole());
   EXPECT_EQ(replica(first_, "b").tags(), replica(second_, "b").tags());
 }
