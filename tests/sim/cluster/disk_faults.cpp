@@ -19,9 +19,14 @@ bool has_witness(const StoredFile& file, const PlacedBatch& batch) {
 using Offsets = std::pair<Offset, Offset>;
 
 // A damaged batch does not say where it began or ended, so the gaps on both its sides are in doubt with it.
+// So is a next batch that leads on to a gap, since neither neighbour bears its offset out.
 Offsets doubted_with(const std::vector<PlacedBatch>& batches, size_t index) {
+  const auto leads_to_gap = [&](size_t i) {
+    return i + 1 < batches.size() && batches[i].end < batches[i + 1].base;
+  };
+  const size_t last = !leads_to_gap(index) && leads_to_gap(index + 1) ? index + 1 : index;
   return {index > 0 ? batches[index - 1].end : Offset(0),
-          index + 1 < batches.size() ? batches[index + 1].base : batches[index].end};
+          leads_to_gap(last) ? batches[last + 1].base : batches[last].end};
 }
 
 }  // namespace

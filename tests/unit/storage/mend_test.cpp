@@ -165,21 +165,40 @@ TEST_F(Mend, ALogThatBeginsWithAGapGetsItsFirstBatchBack) {
   EXPECT_EQ(read_all().value(), to_bytes(sent));
 }
 
-// Neither can tell that the gap held no batch, and to guess so could skip records.
-TEST_F(Mend, AGapBetweenTwoReplicasDamageStaysAnErrorUntilAThirdVouchesForIt) {
-  const Damage gap = batches(90, 91);
-  const ByteView after_gap = ByteView(appended).subspan(91 * batch_size());
-  for (Log* replica : {log.get(), peer.get()}) {
-    ASSERT_TRUE(world.wait(replica->truncate(batches(89, 90).from)));
-    ASSERT_TRUE(replica->append_replicated(
-        SharedBytes::copy_of(ByteView(appended).subspan(89 * batch_size(), batch_size()))));
-    ASSERT_TRUE(replica->append_replicated(SharedBytes::copy_of(after_gap), gap.to));
-    ASSERT_TRUE(world.wait(replica->sync()));
+// In both replicas the last segment has the batches 88, 89, 91 and so on.
+class MendBesideAGap : public Mend {
+ protected:
+  void SetUp() override {
+    const ByteView before = ByteView(appended).subspan(88 * batch_size(), 2 * batch_size());
+    const ByteView after = ByteView(appended).subspan(91 * batch_size());
+    for (Log* replica : {log.get(), peer.get()}) {
+      ASSERT_TRUE(world.wait(replica->truncate(base)));
+      ASSERT_TRUE(replica->append_replicated(SharedBytes::copy_of(before)));
+      ASSERT_TRUE(replica->append_replicated(SharedBytes::copy_of(after), gap.to));
+      ASSERT_TRUE(world.wait(replica->sync()));
+    }
   }
-  // The cut began a segment, which has the batches 89 and 91 first.
-  const Offset base = batches(89, 90).from;
-  disk().flip_bit(segment_path(folder, base, kLogSuffix), 100, 0);
-  disk().flip_bit(segment_path(peer_folder, base, kLogSuffix), batch_size() + 100, 0);
+
+  void damage_nth(const std::string& in, size_t nth) {
+    disk().flip_bit(segment_path(in, base, kLogSuffix), nth * batch_size() + 100, 0);
+  }
+
+  const Offset base = batches(88, 89).from;
+  const Damage gap = batches(90, 91);
+};
+
+TEST_F(MendBesideAGap, ASoundBatchBetweenTheDamageAndTheGapIsDoubtedAndPatchedToo) {
+  damage_nth(folder, 0);
+  EXPECT_EQ(scrub(*log), std::vector{batches(88, 91)});
+  ASSERT_TRUE(world.wait(log->mend(from(*peer))));
+  EXPECT_EQ(scrub(*log), std::vector<Damage>());
+  EXPECT_TRUE(readable(88) && readable(89));
+}
+
+// Neither can tell that the gap held no batch, and to guess so could skip records.
+TEST_F(MendBesideAGap, AGapThatBothReplicasDoubtStaysAnErrorUntilAThirdVouchesForIt) {
+  damage_nth(folder, 1);
+  damage_nth(peer_folder, 2);
   EXPECT_EQ(scrub(*log), std::vector{batches(89, 91)});
   EXPECT_EQ(scrub(*peer), std::vector{batches(90, 92)});
 
