@@ -52,6 +52,7 @@ enum class Event : uint8_t {
   drain,
   drain_of_dead,
   disk_move,
+  outdated_copy,
 };
 
 inline constexpr auto kEventNames =
@@ -96,8 +97,9 @@ inline constexpr auto kEventNames =
                                      "replicas that new brokers got as their share",
                                      "running brokers drained",
                                      "dead brokers drained",
-                                     "replicas moved between disks"});
-static_assert(kEventNames.size() == static_cast<size_t>(Event::disk_move) + 1);
+                                     "replicas moved between disks",
+                                     "outdated copies that the operator deleted"});
+static_assert(kEventNames.size() == static_cast<size_t>(Event::outdated_copy) + 1);
 
 inline constexpr auto kFaultKinds = static_cast<size_t>(Event::election);
 

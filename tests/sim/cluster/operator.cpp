@@ -7,9 +7,11 @@
 namespace millrace::sim {
 namespace {
 
-bool was_asked_about(const Cluster& cluster, const std::string& name) {
-  return cluster.logged(
-             name + " is offline until the cause is put right and the broker restarted: it is in both") > 0;
+// Only a failed directory excuses a second copy. Any other is a bug, and is left to hold the run up.
+bool is_excused(const Cluster& cluster, const std::string& name, const std::string& log_dir) {
+  const std::string_view offline = "is offline until the cause is put right and the broker restarted";
+  return cluster.logged(fmt::format("the data folder {} has failed", log_dir)) > 0 &&
+         cluster.logged(fmt::format("{} {}: it is in both", name, offline)) > 0;
 }
 
 std::vector<std::string> outdated_copies(Cluster& cluster, int32_t id) {
@@ -18,15 +20,17 @@ std::vector<std::string> outdated_copies(Cluster& cluster, int32_t id) {
   for (const metadata::TopicPtr& topic : cluster.image().topics()) {
     for (int32_t index = 0; topic->find_partition(index) != nullptr; ++index) {
       const std::string name = storage::folder_name(topic->name, index);
-      std::vector<std::string> copies;
-      for (const std::string& log_dir : machine.log_dirs()) {
-        std::string folder = fmt::format("{}/{}", log_dir, name);
-        if (find_replica_folder(machine.disk(), name, topic->id, log_dir) == folder)
-          copies.push_back(std::move(folder));
-      }
-      if (copies.size() < 2 || !was_asked_about(cluster, name)) continue;
-      if (std::erase(copies, cluster.replica(id, topic->name, index).folder) > 0)
-        outdated.insert(outdated.end(), copies.begin(), copies.end());
+      const auto folder_in = [&](const std::string& log_dir) { return fmt::format("{}/{}", log_dir, name); };
+      std::vector<std::string> holders = machine.log_dirs();
+      std::erase_if(holders, [&](const std::string& log_dir) {
+        return find_replica_folder(machine.disk(), name, topic->id, log_dir) != folder_in(log_dir);
+      });
+      if (holders.size() != 2) continue;
+      const std::string& served = cluster.replica(id, topic->name, index).folder;
+      const std::string& other = holders[served == folder_in(holders[0]) ? 1 : 0];
+      if (std::ranges::any_of(holders,
+                              [&](const std::string& log_dir) { return is_excused(cluster, name, log_dir); }))
+        outdated.push_back(folder_in(other));
     }
   }
   return outdated;
@@ -46,6 +50,7 @@ size_t remove_outdated_copies(Cluster& cluster, int32_t id) {
   const std::vector<std::string> outdated = outdated_copies(cluster, id);
   for (const std::string& folder : outdated) {
     log::info("operator: delete {} on {}", folder, id);
+    ++cluster.invariants().counts[Event::outdated_copy];
     MILLRACE_CHECK(machine.disk().remove(folder).has_value());
   }
   machine.start();
