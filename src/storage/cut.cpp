@@ -4,6 +4,7 @@
 #include "storage/checkpoint.h"
 #include "storage/file_names.h"
 #include "storage/producer_rewind.h"
+#include "storage/retention.h"
 #include "storage/segment_sync.h"
 #include "storage/survey.h"
 
@@ -65,12 +66,14 @@ Result<Segment> part_below(io::Disk& disk, const LogContents& contents, Offset e
   MILLRACE_TRY_VALUE(segment, rewind_to_index(disk, source, whole, end));
   std::array<uint8_t, 16 << 10> window;
   BatchScanner scanner(*source.file, window, source.extent_from({segment.size, Offset()}));
+  bool damaged = false;
   while (!scanner.at_end() && segment.end < end) {
     const auto batch = scanner.header();
     if (!batch || !scanner.check_crc()) {
       const Hole hole = measure_damage(scanner, source, {scanner.position(), segment.end});
       segment.size = hole.end_position;
       segment.end = std::min(hole.to, end);
+      damaged = true;
       continue;
     }
     if (batch->last_offset() >= end) break;
@@ -78,6 +81,7 @@ Result<Segment> part_below(io::Disk& disk, const LogContents& contents, Offset e
     scanner.advance();
   }
   segment.first_append_ms = whole.first_append_ms;
+  if (damaged) hide_timestamps(segment, newest_ms(whole));
   return std::move(segment);
 }
 

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "records/control.h"
+#include "storage/retention.h"
 #include "storage/set_aside.h"
 
 namespace millrace::storage {
@@ -75,6 +76,7 @@ class Mending {
       place = {hole.end_position, hole.to};
     }
     if (Result<> copied = co_await copy_sound(place, summary.size); !copied) co_return copied;
+    if (some_missing_) writer_->hide_timestamps(newest_ms(summary));
     if (Result<> done = co_await workshop_.run([writer = writer_] { return writer->finish(); }); !done)
       co_return done;
     // The patches may hold values that compaction had removed here.
@@ -109,6 +111,7 @@ class Mending {
     for (Offset from = hole.from; from < hole.to;) {
       Patch patch = co_await patch_for(hole, from);
       from = patch.next;
+      some_missing_ = some_missing_ || patch.missing;
       if (patch.missing && !std::exchange(bytes_kept, true)) {
         Result<> kept = co_await workshop_.run([&disk = workshop_.disk, old = old_, hole] {
           const Result<> opened = old->open(disk);
@@ -196,6 +199,7 @@ class Mending {
   std::shared_ptr<SegmentSource> old_;
   std::shared_ptr<SegmentWriter> writer_;
   std::vector<Offset> expired_markers_;
+  bool some_missing_ = false;
 };
 
 io::Task<Result<>> mend_segment(Workshop& workshop, Inspector& inspector, Mending mending, Offset base) {

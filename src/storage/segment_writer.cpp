@@ -2,6 +2,7 @@
 
 #include "storage/batch_scanner.h"
 #include "storage/file_names.h"
+#include "storage/retention.h"
 #include "storage/swap.h"
 
 namespace millrace::storage {
@@ -63,6 +64,8 @@ void SegmentWriter::add_damage(Offset to) {
   }
   reached_ = holes.back().to = to;
 }
+
+void SegmentWriter::hide_timestamps(int64_t newest) { storage::hide_timestamps(segment_, newest); }
 
 Result<> SegmentWriter::flush() {
   if (spared_bytes_ > 0 && disk_.space(folder_).usable_bytes - std::ssize(buffer_) <= spared_bytes_)

@@ -23,6 +23,8 @@ class SegmentWriter {
   Result<> add(records::BatchView batch);
   // The offsets up to `to` stay damaged: a few zeros stand for them.
   void add_damage(Offset to);
+  // After the last batch, if some are missing: see retention.h.
+  void hide_timestamps(int64_t newest);
   // Syncs the file and its indexes. Syncing their names is left to whoever commits them: a folder's error is
   // reported once, and must reach the one who stops the log.
   Result<> finish();

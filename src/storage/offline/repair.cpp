@@ -11,6 +11,7 @@
 #include "storage/offline/known_markers.h"
 #include "storage/offline/segment_file.h"
 #include "storage/offline/shelf.h"
+#include "storage/retention.h"
 #include "storage/segment_writer.h"
 #include "storage/swap.h"
 
@@ -96,6 +97,8 @@ class Repair {
   Result<> rewrite(const SegmentFindings& found) {
     SegmentWriter writer(disk_, found_.folder, summary_of(found));
     Result<> written = walk(found, [&](BatchView batch) { return writer.add(batch); });
+    if (plan_.replicas() == Replicas::several && !found.flaws.empty())
+      writer.hide_timestamps(newest_ms(summary_of(found)));
     if (written) written = writer.finish();
     if (written) written = disk_.sync_folder(found_.folder);
     if (!written) writer.abandon();

@@ -309,6 +309,52 @@ TEST_F(Mend, ACutKeepsDamageBelowItAndDropsDamageAboveIt) {
   EXPECT_EQ(read_all().value(), to_bytes(ByteView(appended).first(85 * batch_size())));
 }
 
+// The last segment begins with batch 80. Only its batches 100 and 101 are younger than the retention.
+class RetentionBesideDamage : public Mend {
+ protected:
+  static constexpr std::chrono::milliseconds kRetention = std::chrono::hours(1);
+
+  void SetUp() override {
+    config.retention_ms = kRetention.count();
+    restart();
+    world.run_for(2 * kRetention);
+    append_many(2, {.records = kRecords, .timestamp = world.wall_ms()});
+    ASSERT_TRUE(world.wait(log->sync()));
+  }
+
+  void expect_kept_until_it_expires(int64_t batch) {
+    for (int start = 0; start < 2; ++start, restart()) {
+      maintain();
+      EXPECT_LE(log->start_offset(), batches(batch, batch + 1).from);
+    }
+    world.run_for(2 * kRetention);
+    maintain();
+    EXPECT_EQ(log->start_offset(), log->end_offset());
+  }
+};
+
+TEST_F(RetentionBesideDamage, ACutDoesNotAgeASegmentWhoseNewestBatchIsDamaged) {
+  damage(folder, 100, 100);
+  ASSERT_TRUE(world.wait(log->truncate(batches(101, 102).from)));
+  expect_kept_until_it_expires(100);
+}
+
+TEST_F(RetentionBesideDamage, ACutDoesNotAgeASegmentOfWhichOnlyDamageIsLeft) {
+  append_many(20, {.records = kRecords, .timestamp = world.wall_ms()});
+  damage(folder, 120, 100);
+  ASSERT_TRUE(world.wait(log->truncate(batches(121, 122).from)));
+  ASSERT_TRUE(world.wait(log->delete_before(batches(120, 121).from)));
+  expect_kept_until_it_expires(120);
+}
+
+TEST_F(RetentionBesideDamage, AMendInPartDoesNotAgeTheSegment) {
+  for (const size_t batch : {90, 100, 101}) damage(folder, batch, 100);
+  scrub(*log);
+  ASSERT_TRUE(world.wait(log->mend(from(*peer))));
+  ASSERT_EQ(log->damage(), std::vector{batches(100, 102)});
+  expect_kept_until_it_expires(100);
+}
+
 TEST(Rule31, APowerLossAtAnyStepOfAMendLeavesTheOldFileOrTheNew) {
   for (int steps = 0, met = 1; met > 0; ++steps) {
     Pair rig(steps + 1);

@@ -126,6 +126,18 @@ TEST_F(OfflineTest, OneOfSeveralReplicasGoesOnSayingThatItLacksTheOffsets) {
   EXPECT_TRUE(log->damage().empty());
 }
 
+TEST_F(OfflineTest, OffsetsThatAReplicaMayStillSupplyAreKeptForTheirRetention) {
+  damage(3);
+  ASSERT_TRUE(mend(Replicas::several));
+  config.retention_ms = 1000;
+  ASSERT_TRUE(open());
+  for (const auto& [newest_expired, start] : {std::pair(2, 0), std::pair(3, 4)}) {
+    log->maintain(kStartMs + newest_expired + config.retention_ms + 1, log->end_offset());
+    world.settle();
+    EXPECT_EQ(log->start_offset(), Offset(start));
+  }
+}
+
 TEST_F(OfflineTest, OneOfSeveralReplicasNeverGuessesAnEpoch) {
   damage(2);
   damage(6);
