@@ -112,7 +112,7 @@ io::Task<> Nemesis::rot_every_replica(int32_t victim) {
     taken.push_back(doubted_with(batches, chosen));
     flip_bit_of(broker.value, batches[chosen], batches.back().end);
     lossy_.insert(broker.value);
-    sparing_processes_ = true;
+    workload_.sparing_processes = true;
   }
 }
 

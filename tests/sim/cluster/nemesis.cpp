@@ -91,7 +91,7 @@ io::Task<> Nemesis::supervise() {
     }
     if (lossy_.empty() || !kept_down_.empty() || !cluster_.is_whole() || !all_are_intact()) continue;
     lossy_.clear();
-    sparing_processes_ = false;
+    workload_.sparing_processes = false;
   }
 }
 
@@ -129,9 +129,10 @@ io::Task<> Nemesis::strike(int32_t victim, io::Duration delay) {
   ++active_;
   workload_.excite();
   if (delay.count() > 0) co_await io::sleep(delay);
-  const Fault fault = sparing_processes_ ? dice_.one_of({&Nemesis::pause, &Nemesis::isolate,
-                                                         &Nemesis::cut_link, &Nemesis::reset_connections})
-                                         : dice_.one_of(mix_);
+  const Fault fault = workload_.sparing_processes
+                          ? dice_.one_of({&Nemesis::pause, &Nemesis::isolate, &Nemesis::cut_link,
+                                          &Nemesis::reset_connections})
+                          : dice_.one_of(mix_);
   co_await (this->*fault)(victim);
   --active_;
 }

@@ -89,8 +89,7 @@ class Nemesis {
   std::multiset<int32_t> kept_down_;
   std::set<int32_t> lossy_;  // May have lost data since the cluster was last whole.
   std::set<std::tuple<int32_t, std::string, uint64_t>> witnesses_;  // By broker, path and position.
-  bool sparing_processes_ = false;
-  std::map<int32_t, std::string> sick_;  // The log directory that fails or hangs.
+  std::map<int32_t, std::string> sick_;                             // The log directory that fails or hangs.
   std::shared_ptr<bool> alive_ = std::make_shared<bool>();
   io::Scope tasks_;
 };

@@ -46,6 +46,7 @@ class Resizer {
   io::Task<> drain() {
     co_await ask(MoveGoal::drain, MoveAction::start);
     if (!cluster_.image().is_draining(BrokerId(leaver_)) || !dice_.one_in(3)) co_return;
+    if (workload_.sparing_processes) co_return;
     log::info("resizer: broker {} dies, and stays down", leaver_);
     cluster_.broker(leaver_).kill();
     cluster_.broker(leaver_).shelved = true;

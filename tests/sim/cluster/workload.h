@@ -49,6 +49,8 @@ class Workload {
   History history;
   Transactions transactions;
   Owners owners;
+  // Every replica of a partition is damaged, so nobody may end a broker: see Nemesis::rot_every_replica.
+  bool sparing_processes = false;
 
  private:
   void create(const std::string& topic, int32_t partitions);
