@@ -158,6 +158,7 @@ void Member::renew_registration() {
 io::Task<> Member::keep_in_touch() {
   const Timing& timing = context_.timing;
   io::Instant next_notice = context_.now() + timing.patience();
+  bool met_duplicate = false;
   for (int failures = 0; registered_ || !(stopping_ || failure_);) {
     const bool registering = !registered_;
     const metadata::Claim claim = context_.follower.claim();
@@ -168,7 +169,10 @@ io::Task<> Member::keep_in_touch() {
       next_notice = context_.now() + timing.patience();
       continue;
     }
-    if (registering && is_final(outcome.error())) co_return abandon(outcome.error());
+    // A late heartbeat can make a dead holder of this id seem alive once.
+    const bool in_doubt =
+        outcome.error().code == Errc::duplicate_broker && !std::exchange(met_duplicate, true);
+    if (registering && is_final(outcome.error()) && !in_doubt) co_return abandon(outcome.error());
     if (context_.now() >= next_notice) {
       log::warn("waiting for a controller: {}", outcome.error().message);
       next_notice = context_.now() + std::chrono::minutes(1);

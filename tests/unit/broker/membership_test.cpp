@@ -294,6 +294,16 @@ TEST_F(Membership, AWipedBrokerRejoinsUnderItsId) {
   }
 }
 
+TEST_F(Membership, ALateHeartbeatOfItsDeadProcessDoesNotStopAWipedBroker) {
+  hold(first_, boss_, ApiKey::member_heartbeat);
+  run_for(300ms);
+  broker(first_).wipe();
+  broker(first_).start();
+  run_for(300ms);
+  release(first_, boss_, ApiKey::member_heartbeat);
+  EXPECT_TRUE(run_until([&] { return broker(first_).is_serving() && is_whole(); }, 15s));
+}
+
 TEST_F(Membership, LeadershipReturnsToThePreferredReplica) {
   create_topic("t", {first_, second_, boss_});
   stop_and_wait(first_);
