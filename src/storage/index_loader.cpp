@@ -34,12 +34,16 @@ Result<Bytes> rebuild(const std::string& log_path, const SegmentSummary& segment
     rebuilt.add(*batch, 0);
   }
   rebuilt.finish_indexes();
-  Bytes bytes = to_bytes((kind == IndexKind::offsets ? rebuilt.offsets : rebuilt.times).held());
-  bytes.resize(std::min<size_t>(bytes.size(), stamp.size));
-  if (IndexStamp().extended(bytes) != stamp) {
+  const auto front_of = [&](ByteView all) { return all.first(std::min<size_t>(all.size(), stamp.size)); };
+  ByteView entries = (kind == IndexKind::offsets ? rebuilt.offsets : rebuilt.times).held();
+  // A stored index may lack the entry for a first batch that begins below the base.
+  if (kind == IndexKind::offsets && indexed_offset_at(entries, 0) &&
+      IndexStamp().extended(front_of(entries)) != stamp)
+    entries = entries.subspan(kOffsetEntrySize);
+  if (IndexStamp().extended(front_of(entries)) != stamp) {
     return fail(Errc::corrupt_file, "{} does not hold the batches that were written to it", log_path);
   }
-  return bytes;
+  return to_bytes(front_of(entries));
 }
 
 Result<> write_front(io::Disk& disk, const std::string& path, ByteView bytes) {

@@ -25,12 +25,12 @@ void Segment::add(records::BatchView batch, int64_t now_ms) {
     max_timestamp_offset = batch.last_offset();
   }
   // Compaction may leave the batch that holds the base with no neighbour to bear its offset out.
-  const bool rewritten_head =
-      generation > 0 && empty() && batch.base_offset() < base && offsets.stamp().size == 0;
-  if (follows_gap || rewritten_head || (!empty() && int64_t{size - last_indexed_position} > index_interval)) {
+  const bool overhangs = empty() && batch.base_offset() < base && offsets.stamp().size == 0;
+  if (follows_gap || overhangs || (!empty() && int64_t{size - last_indexed_position} > index_interval)) {
     offsets.add(static_cast<uint32_t>(batch.last_offset() - base), size);
     last_indexed_position = size;
-    index_max_timestamp();
+    // Stored time indexes have an entry for such a batch only in a rewritten file, and a rebuild must match.
+    if (!overhangs || generation > 0) index_max_timestamp();
   }
   const uint32_t position = size;
   size += static_cast<uint32_t>(batch.size());

@@ -1,5 +1,6 @@
 #include "base/crc32c.h"
 #include "fixture.h"
+#include "storage/index_loader.h"
 
 namespace millrace::storage {
 namespace {
@@ -118,6 +119,48 @@ TEST_F(ReplicaTest, ProducersOutliveDeletionAndReachAReplicaThatStartsLater) {
   EXPECT_EQ(retry(8, 9), 12);
   EXPECT_TRUE(append({.producer = 8, .sequence = 10}));
   EXPECT_EQ(log->end_offset(), Offset(14));
+}
+
+// The log starts at 11, inside its first batch. Compaction has left a gap after that batch.
+class StartInsideABatch : public ReplicaTest {
+ protected:
+  void SetUp() override {
+    ASSERT_TRUE(open());
+    ASSERT_TRUE(world.wait(log->restart_at(Offset(11), log->state_at_start())));
+    ASSERT_TRUE(replicate(9, 0, {make_batch({.records = 5})}));
+    ASSERT_TRUE(log->append_replicated(as_sent({make_batch()}, Offset(20), LeaderEpoch(0)), Offset(21)));
+    close();
+  }
+
+  std::vector<Damage> scrub() {
+    EXPECT_TRUE(open());
+    EXPECT_TRUE(world.wait(log->scrub(Offset(11), 1 << 20)));
+    return log->damage();
+  }
+};
+
+TEST_F(StartInsideABatch, AGapAfterItIsNoDamage) {
+  EXPECT_EQ(scrub(), std::vector<Damage>());
+  EXPECT_EQ(read_all().value(), contents(path(11)));
+}
+
+TEST_F(StartInsideABatch, AFlipInItsOffsetIsDamage) {
+  disk().flip_bit(path(11), records::field::kBaseOffset + 7, 0);
+  EXPECT_EQ(scrub(), (std::vector<Damage>{{Offset(11), Offset(20)}}));
+}
+
+TEST_F(StartInsideABatch, AnIndexWithOrWithoutAnEntryForItIsRebuilt) {
+  const Bytes whole = contents(path(11, kOffsetIndexSuffix));
+  ASSERT_EQ(whole.size(), 2 * kOffsetEntrySize);
+  const SegmentSummary segment{.base = Offset(11),
+                               .size = static_cast<uint32_t>(contents(path(11)).size()),
+                               .index_interval = config.index_interval_bytes};
+  for (const Bytes& stored : {whole, to_bytes(ByteView(whole).subspan(kOffsetEntrySize))}) {
+    ASSERT_TRUE(disk().remove(path(11, kOffsetIndexSuffix)));
+    const IndexStamp stamp = IndexStamp().extended(stored);
+    EXPECT_EQ(load_index(disk(), folder, segment, *file(path(11)), IndexKind::offsets, stamp).value(),
+              stored);
+  }
 }
 
 TEST_F(ReplicaTest, AShortCutReadsLittleAndLeavesTheOldFileAlone) {
