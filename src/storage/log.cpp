@@ -173,9 +173,9 @@ io::Future<Result<Scrubbed>> Log::scrub(Offset from, uint64_t max_bytes) {
 
 std::vector<Damage> Log::damage() const { return parts_->contents.damage(); }
 
-io::Future<Result<Copy>> Log::copy(CopyRequest request) {
+io::Future<Result<Copy>> Log::copy(CopyRequest request, Offset high_watermark) {
   parts_->used = true;
-  return parts_->reader.copy(request);
+  return parts_->reader.copy(request, high_watermark);
 }
 
 io::Future<Result<>> Log::mend(CopySource source, Offset give_up_from) {

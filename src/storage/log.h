@@ -118,8 +118,8 @@ class Log {
   io::Future<Result<Scrubbed>> scrub(Offset from, uint64_t max_bytes);
   // What reads, scrubs and recovery have found so far, in order.
   std::vector<Damage> damage() const;
-  // For another replica's mend(): up to about 1 MiB.
-  io::Future<Result<Copy>> copy(CopyRequest request);
+  // For another replica's mend(): up to about 1 MiB. A marker from `high_watermark` on decides nothing.
+  io::Future<Result<Copy>> copy(CopyRequest request, Offset high_watermark = Offset(0));
 
   // Chores, which rewrite segments beside live traffic. While one runs, another is Errc::in_use. A cut, the
   // log's end or a mend calls it off, with Errc::not_leader.

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <set>
 
 #include "base/ids.h"
 #include "io/future.h"
@@ -69,6 +70,7 @@ struct CopyRequest {
   Offset from;
   Offset to;
   LeaderEpoch epoch;
+  bool needs_outcome = false;  // A copy whose first batch is undecided is of no use.
 };
 
 // What a replica has from CopyRequest::from up to `next`, which is past it.
@@ -76,6 +78,9 @@ struct Copy {
   SharedBytes batches;  // Checked. Compaction may have left none.
   Offset next;
   bool missing = false;  // It has no good copy of these offsets.
+  // The base offsets of the batches whose transactions it knows as aborted, and as not yet decided.
+  std::set<Offset> aborted{};
+  std::set<Offset> undecided{};
 };
 
 // Asks the other replicas. If none has the first offset, the answer is `missing` up to the lowest `next`.

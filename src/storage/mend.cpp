@@ -5,6 +5,7 @@
 #include <set>
 
 #include "records/control.h"
+#include "storage/copy_outcomes.h"
 #include "storage/retention.h"
 #include "storage/set_aside.h"
 
@@ -48,8 +49,8 @@ Offset first_with_epoch(const LogContents& log) {
 // One attempt at one segment. Its holes are filled in order, with the sound stretches between them copied.
 class Mending {
  public:
-  Mending(Workshop& workshop, const CopySource& source, Offset give_up_from)
-      : workshop_(workshop), source_(source), give_up_from_(give_up_from) {}
+  Mending(Workshop& workshop, const CopySource& source, Offset give_up_from, Offset cleaned_to)
+      : workshop_(workshop), source_(source), give_up_from_(give_up_from), cleaned_to_(cleaned_to) {}
 
   io::Task<bool> can_improve(std::vector<Hole> holes) {
     for (const Hole& hole : holes) {
@@ -99,11 +100,19 @@ class Mending {
     const bool first = from == start || (hole.position == 0 && from == hole.from);
     const Offset lowest_base = !first ? from : hole.position == 0 ? Offset(0) : hole.from;
 
+    Copy copy = co_await ask(asked, lowest_base);
+    if (copy.missing && !copy.undecided.empty())
+      copy = co_await ask({from, copy.next, epoch, true}, lowest_base);
+    co_return Patch{std::move(copy), from, epoch};
+  }
+
+  io::Task<Copy> ask(CopyRequest asked, Offset lowest_base) {
     Copy copy = co_await source_(asked);
-    if (copy.next <= from) copy = {SharedBytes(), asked.to, true};
+    if (copy.next <= asked.from) copy = {SharedBytes(), asked.to, true};
     copy.next = std::min(copy.next, asked.to);
     copy.missing = copy.missing || !fits(copy, asked, lowest_base);
-    co_return Patch{std::move(copy), from, epoch};
+    if (!copy.missing) admit_outcomes(copy, asked.from, workshop_.contents.producers.transactions);
+    co_return copy;
   }
 
   io::Task<Result<>> fill(Hole hole) {
@@ -160,8 +169,7 @@ class Mending {
     for (const AbortedTransaction& abort :
          log.producers.transactions.aborted_between(patch.from, patch.next)) {
       // Below the clean offset, the aborted records have gone here too.
-      if (abort.marker_offset < std::min(patch.next, log.clean.offset) &&
-          !present.contains(abort.marker_offset))
+      if (abort.marker_offset < std::min(patch.next, cleaned_to_) && !present.contains(abort.marker_offset))
         expired_markers_.push_back(abort.marker_offset);
     }
   }
@@ -196,6 +204,7 @@ class Mending {
   Workshop& workshop_;
   const CopySource& source_;
   Offset give_up_from_;
+  Offset cleaned_to_;  // The clean offset before any segment's mend lowered it.
   std::shared_ptr<SegmentSource> old_;
   std::shared_ptr<SegmentWriter> writer_;
   std::vector<Offset> expired_markers_;
@@ -228,9 +237,11 @@ io::Task<Result<>> mend(Workshop& workshop, Inspector& inspector, CopySource sou
   for (const auto& segment : workshop.contents.segments) {
     if (!segment->holes.empty()) bases.push_back(segment->base);
   }
+  const Offset cleaned_to = workshop.contents.clean.offset;
   Result<> outcome;
   for (const Offset base : bases) {
-    Result<> mended = co_await mend_segment(workshop, inspector, {workshop, source, give_up_from}, base);
+    Result<> mended =
+        co_await mend_segment(workshop, inspector, {workshop, source, give_up_from, cleaned_to}, base);
     if (outcome) outcome = std::move(mended);
   }
   co_return outcome;

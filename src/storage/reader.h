@@ -21,7 +21,7 @@ class Reader {
 
   Result<std::optional<Fetched>> try_read(const ReadRequest& request);
   io::Future<Result<Fetched>> read(const ReadRequest& request);
-  io::Future<Result<Copy>> copy(CopyRequest request);
+  io::Future<Result<Copy>> copy(CopyRequest request, Offset high_watermark);
   uint64_t bytes_between(Offset from, Offset limit) const;
   io::Future<Result<std::optional<TimedOffset>>> offset_for_time(int64_t timestamp, Offset limit);
   io::Future<Result<std::optional<TimedOffset>>> offset_of_max_timestamp(Offset limit);
@@ -40,7 +40,7 @@ class Reader {
 
   // These are in reader_pool.cpp.
   io::Task<Result<Fetched>> read_records(ReadRequest request);
-  io::Task<Result<Copy>> read_copy(CopyRequest request);
+  io::Task<Result<Copy>> read_copy(CopyRequest request, Offset high_watermark);
   // From one segment. Finds out how far any damage in its way reaches.
   io::Task<Result<ColdRead::Found>> read_segment(ReadRequest request, size_t memory_bytes);
   void note_found(Segment& segment, ColdRead::Found& found);

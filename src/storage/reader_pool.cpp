@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "storage/answer.h"
+#include "storage/copy_outcomes.h"
 #include "storage/file_names.h"
 #include "storage/reader.h"
 #include "storage/segment_cache.h"
@@ -16,7 +17,9 @@ io::Future<Result<Fetched>> Reader::read(const ReadRequest& request) {
   return launch(scope_, read_records(request));
 }
 
-io::Future<Result<Copy>> Reader::copy(CopyRequest request) { return launch(scope_, read_copy(request)); }
+io::Future<Result<Copy>> Reader::copy(CopyRequest request, Offset high_watermark) {
+  return launch(scope_, read_copy(request, high_watermark));
+}
 
 std::unexpected<Error> Reader::unreadable(const Segment& segment, const Hole& hole) const {
   return fail(Errc::corrupt_file, "{} is damaged at position {}: offsets {} to {} {}",
@@ -85,7 +88,7 @@ void Reader::note_found(Segment& segment, ColdRead::Found& found) {
                        {found.fetched.next_offset, segment.log_position + end}, storage_.clock.now());
 }
 
-io::Task<Result<Copy>> Reader::read_copy(CopyRequest request) {
+io::Task<Result<Copy>> Reader::read_copy(CopyRequest request, Offset high_watermark) {
   const auto missing_up_to = [&](Offset next) {
     return Copy{SharedBytes(), std::min(next, request.to), true};
   };
@@ -115,7 +118,9 @@ io::Task<Result<Copy>> Reader::read_copy(CopyRequest request) {
   for (const records::BatchView batch : records::Batches(batches.view())) {
     if (batch.base_offset() < to) size += batch.size();
   }
-  co_return Copy{batches.slice(0, size), std::min(found->fetched.next_offset, to)};
+  Copy copy{batches.slice(0, size), std::min(found->fetched.next_offset, to)};
+  list_outcomes(copy, request.from, contents_.producers.transactions, high_watermark);
+  co_return copy;
 }
 
 }  // namespace millrace::storage

@@ -71,6 +71,18 @@ std::vector<AbortedTransaction> Transactions::aborted_between(Offset from, Offse
   return found;
 }
 
+std::vector<AbortedTransaction> Transactions::undecided(Offset high_watermark) const {
+  std::vector<AbortedTransaction> found;
+  for (const Ending& ending : endings_) {
+    if (ending.marker >= high_watermark && ending.before.open_from.valid())
+      found.push_back({ending.producer, ending.before.open_from, ending.marker});
+  }
+  for (const auto& [id, standing] : standings_) {
+    if (standing.open_from.valid()) found.push_back({id, standing.open_from, Offset(INT64_MAX)});
+  }
+  return found;
+}
+
 void Transactions::settle(Offset high_watermark) {
   const auto kept = std::partition_point(endings_.begin(), endings_.end(),
                                          [&](const Ending& each) { return each.marker < high_watermark; });

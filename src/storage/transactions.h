@@ -36,6 +36,8 @@ class Transactions {
   // As Log's.
   Offset stable_offset(Offset high_watermark) const;
   std::vector<AbortedTransaction> aborted_between(Offset from, Offset to) const;
+  // The open ones, whose marker offset is the highest there is, and those whose marker may yet be cut off.
+  std::vector<AbortedTransaction> undecided(Offset high_watermark) const;
 
   // Lets go of what it takes to undo the markers below `high_watermark`.
   void settle(Offset high_watermark);

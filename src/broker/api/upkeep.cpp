@@ -20,7 +20,8 @@ struct CopyOut {
 
   io::Future<Answer> start(replication::Replicas& replicas) const {
     const auto found = replicas.find_replica(partition);
-    return found ? (*found)->log().copy(wanted) : io::ready<Answer>(fail(found.error()));
+    return found ? (*found)->log().copy(wanted, (*found)->high_watermark())
+                 : io::ready<Answer>(fail(found.error()));
   }
 };
 
@@ -32,8 +33,11 @@ io::Task<CopyBatchesResponse> handle_copy_batches(Request& request, CopyBatchesR
   auto copies = co_await replication::Scatter(request.node().replicas, std::vector{copy_out}).gather();
   Result<storage::Copy>& copy = copies.front();
   if (!copy) co_return CopyBatchesResponse{protocol::to_error_code(copy.error().code)};
-  co_return CopyBatchesResponse{
+  CopyBatchesResponse response{
       .next = copy->next.value, .missing = copy->missing, .batches = std::move(copy->batches)};
+  for (const Offset base : copy->aborted) response.aborted.push_back(base.value);
+  for (const Offset base : copy->undecided) response.undecided.push_back(base.value);
+  co_return response;
 }
 
 struct ReadCleanedOffset {

@@ -3,6 +3,13 @@
 #include "protocol/copy_batches.h"
 
 namespace millrace::replication {
+namespace {
+
+bool begins_undecided(const protocol::CopyBatchesResponse& copy, Offset from) {
+  return !copy.undecided.empty() && copy.undecided.front() <= from.value;
+}
+
+}  // namespace
 
 storage::CopySource CopySearch::source() {
   return [weak = weak_from_this()](storage::CopyRequest request) {
@@ -34,14 +41,18 @@ io::Task<storage::Copy> CopySearch::find(storage::CopyRequest request) {
     const auto reply = co_await peer.call(protocol::CopyBatchesRequest{
         id_.topic, id_.index, request.from.value, request.to.value, request.epoch.value});
     if (!reply || reply->body.error_code != protocol::ErrorCode::none ||
-        reply->body.next <= request.from.value) {
+        reply->body.next <= request.from.value ||
+        (request.needs_outcome && begins_undecided(reply->body, request.from))) {
       unheard.insert(broker);
     } else if (reply->body.missing) {
       missing_until = std::min(missing_until, Offset(reply->body.next));
     } else {
       donors_.insert(broker);
-      co_return storage::Copy{reply->frame.slice(std::get<ByteView>(reply->body.batches)),
-                              Offset(reply->body.next)};
+      storage::Copy copy{reply->frame.slice(std::get<ByteView>(reply->body.batches)),
+                         Offset(reply->body.next)};
+      for (const int64_t base : reply->body.aborted) copy.aborted.emplace(base);
+      for (const int64_t base : reply->body.undecided) copy.undecided.emplace(base);
+      co_return copy;
     }
   }
   unheard_.merge(unheard);

@@ -14,11 +14,11 @@ class Peer {
  public:
   Peer(const Holdings& holdings, BrokerId id) : holdings_(holdings), id_(id) {}
 
-  // Nothing if it cannot be reached, or is of a version without this API.
+  // Nothing if it cannot be reached, or lacks this API's newest version.
   template <typename Request>
   io::Task<std::optional<client::Reply<typename Request::Response>>> call(Request request) {
     if (!co_await connect()) co_return std::nullopt;
-    auto reply = co_await connection_->call(request, 0, kReplyTimeout);
+    auto reply = co_await connection_->call(request, Request::kMaxVersion, kReplyTimeout);
     if (reply) co_return std::move(*reply);
     note_failure(reply.error());
     co_return std::nullopt;

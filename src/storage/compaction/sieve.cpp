@@ -14,16 +14,14 @@ Sieve::Sieve(const RoundFacts& facts, size_t map_bytes)
       expires_below_(std::min(facts.cleaned_everywhere, facts.dirty_from)),
       now_ms_(facts.now_ms),
       horizon_ms_(facts.now_ms + std::min(facts.delete_retention_ms, INT64_MAX - facts.now_ms)),
+      aborted_(facts.aborted),
       last_of_producers_(facts.last_of_producers),
       keys_(map_bytes, static_cast<uint64_t>(std::max<int64_t>(facts.end - facts.dirty_from, 0))),
-      reached_(std::min(facts.dirty_from, facts.end)) {
-  for (const AbortedTransaction& aborted : facts.aborted)
-    aborted_.emplace(std::pair(aborted.producer, aborted.marker_offset), aborted.first_offset);
-}
+      reached_(std::min(facts.dirty_from, facts.end)) {}
 
 Result<size_t> Sieve::learn(BatchView batch) {
   Result<size_t> scanned = 0;
-  if (batch.record_count() != 0 && !batch.is_control() && !is_aborted(batch)) {
+  if (batch.record_count() != 0 && !batch.is_control() && !aborted_.hold(batch)) {
     scanned = records::scan_keys(batch, [&](const KeyedRecord& record) {
       if (record.offset < dirty_from_ || !record.key || keys_.put(*record.key, record.offset)) return true;
       full_ = true;
@@ -41,7 +39,7 @@ Result<Verdict> Sieve::judge(BatchView batch, bool pinned) const {
   const bool header_stays = pinned || last_of_producers_.contains(batch.last_offset());
   if (batch.record_count() == 0) return Verdict{.fate = header_stays ? Fate::kept : Fate::dropped};
   const Fate without_records = header_stays ? Fate::emptied : Fate::dropped;
-  if (is_aborted(batch)) return Verdict{.fate = without_records};
+  if (aborted_.hold(batch)) return Verdict{.fate = without_records};
   // A round that is only for tombstones need not decompress the clean batches that have none.
   if (keys_.empty() && batch.last_offset() < dirty_from_ && !batch.has_delete_horizon()) return Verdict();
 
@@ -77,13 +75,6 @@ void Sieve::await_expiry(BatchView batch, Verdict& verdict) const {
   verdict.fate = Fate::edited;
   verdict.edit.delete_horizon = horizon_ms_;
   verdict.expiry_ms = horizon_ms_;
-}
-
-bool Sieve::is_aborted(BatchView batch) const {
-  if (!batch.is_transactional()) return false;
-  const auto next = aborted_.lower_bound({batch.producer_id(), batch.base_offset()});
-  return next != aborted_.end() && next->first.first == batch.producer_id() &&
-         next->second <= batch.last_offset();
 }
 
 // An earlier round must have passed it here too: a horizon can come with a batch that was copied.

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
 #include <set>
 #include <span>
 #include <vector>
@@ -10,6 +9,7 @@
 #include "records/filter.h"
 #include "storage/compaction/key_map.h"
 #include "storage/log_types.h"
+#include "storage/transaction_spans.h"
 
 namespace millrace::storage {
 
@@ -53,7 +53,6 @@ class Sieve {
   void release() { keys_.release(); }
 
  private:
-  bool is_aborted(records::BatchView batch) const;
   bool has_expired(records::BatchView batch) const;
   Verdict judge_marker(records::BatchView batch, bool pinned) const;
   // Gives the batch a delete horizon unless it has one.
@@ -66,7 +65,7 @@ class Sieve {
   Offset expires_below_;
   int64_t now_ms_;
   int64_t horizon_ms_;
-  std::map<std::pair<ProducerId, Offset>, Offset> aborted_;  // From producer and marker to first offset.
+  TransactionSpans aborted_;
   std::set<Offset> last_of_producers_;
   KeyMap keys_;
   Offset reached_;

@@ -248,6 +248,44 @@ TEST(SelfRepair, Rule32AReplicaThatCopiesALostMarkerStillHidesWhatItAborted) {
   EXPECT_EQ(cluster.read("t", marker + 1).batches.size(), 1U);
 }
 
+TEST(SelfRepair, APatchBringsNoAbortedRecordToAReplicaThatCopiedACompactedLog) {
+  constexpr ProducerId kWriter{7};
+  UpkeepCluster cluster;
+  cluster.add_compacted_topic("t", {1, 2, 3});
+  cluster.refuse_new_files(2, "t");
+  cluster.put("t", "k");
+  const UpkeepCluster::Table expected{{"k", cluster.last_tag()}};
+  const Offset aborted = cluster.put_in_transaction("t", "k", kWriter, 0);
+  cluster.end_transaction("t", kWriter, false);
+  cluster.close_segment("t");
+  ASSERT_TRUE(cluster.run_until([&] { return !cluster.holds(1, "t", aborted); }));
+  cluster.broker(3).wipe();
+  cluster.start_all();
+  cluster.shut_down(1);
+  ASSERT_TRUE(cluster.holds(2, "t", aborted));
+
+  cluster.damage(3, "t", aborted, records::field::kCrc);
+  ASSERT_TRUE(cluster.run_until([&] { return cluster.logged("were patched from broker 2") == 1; }));
+  cluster.leave_alone(3, "t");
+  EXPECT_EQ(cluster.table("t"), expected);
+}
+
+TEST(SelfRepair, AReplicaThatLacksTheMarkerCountsAsNotAnsweringUntilItHasIt) {
+  constexpr ProducerId kWriter{7};
+  UpkeepCluster cluster;
+  cluster.add_topic("t", {1, 2}, {{"min.insync.replicas", "1"}});
+  const Offset committed = cluster.put_in_transaction("t", "k", kWriter, 0);
+  cluster.hold(1, 2, protocol::ApiKey::fetch);
+  cluster.end_transaction("t", kWriter, true);
+  cluster.run_for(3s);
+  cluster.damage(1, "t", committed);
+
+  ASSERT_TRUE(cluster.run_until([&] { return cluster.logged("(broker 2 did not)") == 1; }));
+  cluster.heal();
+  ASSERT_TRUE(heals(cluster));
+  EXPECT_EQ(cluster.table("t").size(), 1U);
+}
+
 TEST(SelfRepair, ALeaderThatCannotWriteThePatchGivesWay) {
   UpkeepCluster cluster;
   fill_segments(cluster, {1, 2, 3});
