@@ -16,7 +16,7 @@ constexpr size_t kMaxPartitionsPerSession = 100'000;
 
 }  // namespace
 
-void FetchSession::update(const protocol::FetchRequest& request) {
+void FetchSession::update(const protocol::FetchRequest& request, bool for_follower) {
   for (const auto& topic : request.topics) {
     for (const auto& wanted : topic.partitions) {
       const auto [found, fresh] = index_.try_emplace({wanted.partition, topic.topic_id, topic.topic});
@@ -25,6 +25,8 @@ void FetchSession::update(const protocol::FetchRequest& request) {
         weight_ += weight_of_entry(topic.topic);
       }
       found->second->wanted = wanted;
+      // It takes no offsets from a reply that reports a fork, or that a new epoch has overtaken.
+      if (for_follower) found->second->told_high_watermark = -1;
     }
   }
   for (const auto& topic : request.forgotten_topics_data) {
@@ -79,7 +81,7 @@ std::expected<std::shared_ptr<FetchSession>, ErrorCode> FetchSessions::open(
     if (by_topic_id != session->by_topic_id) return std::unexpected(ErrorCode::fetch_session_topic_id_error);
     session->next_epoch = session->next_epoch == INT32_MAX ? 1 : session->next_epoch + 1;
   }
-  session->update(request);
+  session->update(request, for_follower);
   if (session->entries().empty() || session->entries().size() > kMaxPartitionsPerSession ||
       (session->id != 0 && !pay_for(*session, for_follower))) {
     std::erase(sessions_, session);

@@ -36,7 +36,7 @@ class FetchSession {
   static size_t weight_of_entry(const std::string& topic) { return kEntryWeight + 2 * topic.size(); }
 
   size_t weight() const { return weight_; }
-  void update(const protocol::FetchRequest& request);
+  void update(const protocol::FetchRequest& request, bool for_follower);
   Entries& entries() { return entries_; }
   // A partition that got data goes last, so that under a tight limit each has its turn.
   void move_to_back(Entries::iterator entry) { entries_.splice(entries_.end(), entries_, entry); }

@@ -67,5 +67,19 @@ TEST_F(DeposedLeader, ResetsNoConsumerStraightAfterAPause) {
   expect_consumers_to_keep_their_place();
 }
 
+TEST_F(DeposedLeader, LearnsTheHighWatermarkOfAnIdleLogAfterCuttingItsFork) {
+  hold(boss_, first_, protocol::ApiKey::fetch);
+  ASSERT_EQ(wait(produce(first_, "t", 2, {.acks = 1})).error, ErrorCode::none);
+  ASSERT_TRUE(run_until([&] { return replica(second_, "t").end == Offset(2); }));
+  isolate(first_);
+  ASSERT_EQ(wait(produce(first_, "t", 3, {.acks = 1})).error, ErrorCode::none);
+  ASSERT_TRUE(is_replaced());
+  run_for(2s);
+
+  heal();
+  ASSERT_TRUE(run_until([&] { return is_whole(); }));
+  EXPECT_TRUE(run_until([&] { return replica(first_, "t").high_watermark == Offset(2); }, 5s));
+}
+
 }  // namespace
 }  // namespace millrace::sim
