@@ -1,5 +1,7 @@
 #include "controller/log_positions.h"
 
+#include <algorithm>
+
 #include "controller/brokers.h"
 #include "controller/partition_edits.h"
 #include "controller/partition_rules.h"
@@ -50,16 +52,21 @@ const LogPositions::Report* LogPositions::current_report(const Image& image, Par
 }
 
 BrokerId LogPositions::best_so_far(const Image& image, PartitionId id, const Partition& partition) const {
-  BrokerId winner;
-  Rank furthest;
+  std::vector<std::pair<BrokerId, Rank>> ranks;
+  // A log that began afresh and is still empty knows no epoch, but all below its offset was committed.
+  Offset committed;
   for (const BrokerId broker : partition.replicas) {
     if (!contains(partition.last_known_elr, broker)) continue;
     const Report* report = current_report(image, id, partition, broker);
-    if (report == nullptr || (winner.valid() && report->rank <= furthest)) continue;
-    winner = broker;
-    furthest = report->rank;
+    if (report == nullptr) continue;
+    ranks.emplace_back(broker, report->rank);
+    const auto& [epoch, end, is_sound] = report->rank;
+    if (!epoch.valid() && is_sound) committed = std::max(committed, end);
   }
-  return winner;
+  const auto furthest = std::ranges::max_element(ranks, {}, [&](const auto& each) {
+    return std::pair(std::get<Offset>(each.second) >= committed, each.second);
+  });
+  return furthest == ranks.end() ? BrokerId() : furthest->first;
 }
 
 std::optional<BrokerId> LogPositions::best(const Image& image, PartitionId id,

@@ -134,6 +134,18 @@ TEST_F(AllCrashed, TheLongerLogWinsWithinAnEpoch) {
   EXPECT_EQ(partition().leader.value, 2);
 }
 
+TEST_F(AllCrashed, AnEmptyLogWithoutAnEpochBeatsOneThatEndsBeforeItStarts) {
+  report(1, 5, 49);
+  report(2, -1, 50);
+  EXPECT_EQ(partition().leader.value, 2);
+}
+
+TEST_F(AllCrashed, AnEmptyLogWithoutAnEpochLosesToOneThatReachesItsStart) {
+  report(1, -1, 50);
+  report(2, 0, 50);
+  EXPECT_EQ(partition().leader.value, 2);
+}
+
 TEST_F(AllCrashed, AReportFromBeforeARestartDoesNotCount) {
   report(1, 5, 100);
   start(1);
