@@ -28,9 +28,11 @@ void compare_logs(Partition& partition, const Fetching& by, const FetchPlan::Ite
     const storage::EpochEnd end = by.follower.valid()
                                       ? partition.log().end_of_epoch(item.last_fetched_epoch)
                                       : partition.end_of_readers_epoch(item.last_fetched_epoch);
-    // What lies before the start cannot be compared, and a follower's producer state was built from it.
-    const bool unverifiable = by.follower.valid() && item.offset == start &&
-                              item.last_fetched_epoch < partition.log().epoch_of(start);
+    // What lies before the oldest epoch cannot be compared, and a follower's producer state was built from
+    // it. In a log that began afresh in a gap, that epoch begins after the start.
+    const bool unverifiable = by.follower.valid() && item.offset <= end.end_offset &&
+                              item.last_fetched_epoch < partition.log().epoch_of(end.end_offset) &&
+                              !partition.log().epoch_of(end.end_offset - 1).valid();
     if (!end.epoch.valid() || unverifiable) {
       outcome.error = Errc::offset_out_of_range;
     } else if (end.epoch < item.last_fetched_epoch || end.end_offset < item.offset) {

@@ -57,6 +57,24 @@ TEST_F(Divergence, AFollowerThatSleptThroughAnotherLeaderStillFindsTheFork) {
   EXPECT_EQ(values(kC), "ab");
 }
 
+TEST_F(Divergence, AForkInTheGapThatALeaderBeganInIsNotTakenForAPrefix) {
+  for (int i = 0; i < 5; ++i) produce(kA, "x", Acks::leader);
+  elect(kB, {kB});
+  for (const char* value : {"a", "b", "c", "d"}) produce(kB, value, Acks::leader);
+  // As if the log of B started at 1, and compaction had left only its last record.
+  ASSERT_TRUE(world.wait(replica(kC).restart_at(Offset(1), replica(kB).log().state_at_start())));
+  const auto last = world.wait(replica(kB).log().read({Offset(3), Offset(4), 1024, true, true}));
+  ASSERT_TRUE(replica(kC).replicate(bytes_of(last->batches), Offset(4), Offset(1)));
+  elect(kC, {kC});
+
+  EXPECT_TRUE(pull(kA, kC));
+  for (const Offset end : {Offset(3), Offset(2), Offset(1)}) {
+    FetchPlan plan = plan_of(kA);
+    plan.items.at(0).offset = end;
+    EXPECT_EQ(read(kC, plan).error, Errc::offset_out_of_range) << end.value;
+  }
+}
+
 TEST_F(Divergence, AFetchFromAnotherEpochIsRefusedAndCountsForNothing) {
   produce(kA, "a");
   catch_up(kB, kA);
