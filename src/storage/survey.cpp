@@ -1,6 +1,7 @@
 #include "storage/survey.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace millrace::storage {
 namespace {
@@ -11,6 +12,14 @@ using records::kBatchHeaderSize;
 Result<> check_batch(BatchScanner& scanner) {
   MILLRACE_TRY(scanner.header());
   return scanner.check_crc();
+}
+
+// True if it is indexed before its turn. Its offset then says nothing of where the batch before it ends.
+bool follows_gap(const SegmentSource& source, uint64_t position) {
+  const ByteView index = source.offsets.held();
+  const uint64_t indexed_before = floor_position(index, INT64_MAX, position - 1).value_or(0);
+  return indexed_offset_at(index, position) &&
+         std::cmp_less_equal(position - indexed_before, source.segment.index_interval);
 }
 
 // Whether a sound batch starts at `place`, with an offset that something besides its own header bears out.
@@ -27,7 +36,7 @@ bool resumes_at(BatchScanner& scanner, const SegmentSource& source, Place place,
   if (scanner.vouched()) return true;
   scanner.advance();
   if (scanner.position() == limit.position) return scanner.place().offset == limit.offset;
-  return scanner.has_offset_at(scanner.place());
+  return !follows_gap(source, scanner.position()) && scanner.has_offset_at(scanner.place());
 }
 
 // Where the next known damage begins, or the segment ends.

@@ -195,6 +195,15 @@ TEST_F(MendBesideAGap, ASoundBatchBetweenTheDamageAndTheGapIsDoubtedAndPatchedTo
   EXPECT_TRUE(readable(88) && readable(89));
 }
 
+TEST_F(MendBesideAGap, ABatchWhoseDamagedOffsetFillsTheGapIsNotBelieved) {
+  damage_nth(folder, 0);
+  // 267 becomes 270.
+  for (const int bit : {0, 2})
+    disk().flip_bit(segment_path(folder, base, kLogSuffix), batch_size() + records::field::kBaseOffset + 7,
+                    bit);
+  EXPECT_EQ(scrub(*log), std::vector{batches(88, 91)});
+}
+
 // Neither can tell that the gap held no batch, and to guess so could skip records.
 TEST_F(MendBesideAGap, AGapThatBothReplicasDoubtStaysAnErrorUntilAThirdVouchesForIt) {
   damage_nth(folder, 1);
