@@ -141,6 +141,10 @@ io::Task<> Member::track_registration() {
                registered_ && retirement != nullptr && retirement->epoch >= epoch()) {
       retired_ = !failure_;
       co_return abandon({Errc::stale_broker_epoch, fmt::format("broker {} was unregistered", self_.id)});
+    } else if (registered_ && holder == nullptr && context_.follower.index().value >= epoch().value) {
+      // An epoch is no lower than the index of the entry that grants it.
+      log::warn("the metadata no longer has this broker, so it registers again");
+      renew_registration();
     } else if (seen_in_log_) {
       log::warn("the metadata was restored from before this broker started, so it registers again");
       renew_registration();
@@ -213,6 +217,7 @@ io::Task<Result<>> Member::register_once() {
   if (incarnation == self_.incarnation) {
     epoch_ = metadata::BrokerEpoch(response->broker_epoch);
     registered_ = true;
+    context_.changes().notify();
   }
   co_return Result<>();
 }

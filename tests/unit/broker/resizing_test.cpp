@@ -104,6 +104,22 @@ TEST(Resizing, AnOperatorWhoAssignsToTheNewBrokerIsNotOverruled) {
   EXPECT_EQ(cluster.held(4), 1U);
 }
 
+TEST(Resizing, ABrokerThatMissedItsRegistrationItsDrainAndItsPardonRegistersAgain) {
+  Growing cluster;
+  cluster.hold(cluster.controller(), 4, protocol::ApiKey::member_heartbeat);
+  cluster.broker(4).shelved = false;
+  cluster.broker(4).start();
+  ASSERT_TRUE(cluster.run_until([&] { return cluster.image().find_broker(BrokerId(4)) != nullptr; }));
+  cluster.zookeeper().set_cut(4, true);
+  ASSERT_EQ(cluster.ask(1, MoveGoal::drain, MoveAction::start, 4), ErrorCode::none);
+  ASSERT_TRUE(cluster.run_until([&] { return cluster.image().find_retirement(BrokerId(4)) != nullptr; }));
+  ASSERT_EQ(cluster.ask(1, MoveGoal::drain, MoveAction::cancel, 4), ErrorCode::none);
+
+  cluster.drop(cluster.controller(), 4, protocol::ApiKey::member_heartbeat);
+  cluster.heal();
+  EXPECT_TRUE(cluster.run_until([&] { return cluster.broker(4).is_serving(); }, 15s));
+}
+
 TEST(Resizing, ADrainedControllerStopsAndStaysOutUntilItIsLetBack) {
   Growing cluster;
   cluster.join();
