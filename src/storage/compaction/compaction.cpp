@@ -18,12 +18,14 @@ using records::BatchView;
 using Expiry = std::pair<int64_t, Offset>;
 constexpr Expiry kNoExpiry(INT64_MAX, Offset(0));
 
-std::set<Offset> last_of_producers(const ProducerStates& producers) {
+std::set<Offset> last_of_producers(const ProducerStates& producers, Offset stable) {
   std::set<Offset> offsets;
   for (const ProducerView& producer : producers.views())
     offsets.insert({producer.last_offset, producer.last_marker});
   // Any of these may be sent again, also to a replica that knows only what it has copied.
-  for (const auto& [id, history] : producers.snapshot()) {
+  for (auto& [id, history] : producers.snapshot()) {
+    // A failover may cut off the later ones, which no round touches meanwhile.
+    history.cut(stable);
     for (const ProducerHistory::Batch& batch : history.retry_window()) offsets.insert(batch.last_offset);
   }
   return offsets;
@@ -95,7 +97,7 @@ class Round {
                        .now_ms = now_ms,
                        .delete_retention_ms = contents_.config.delete_retention_ms,
                        .aborted = contents_.producers.aborted_between(contents_.start.offset, backlog.end),
-                       .last_of_producers = last_of_producers(contents_.producers)},
+                       .last_of_producers = last_of_producers(contents_.producers, bounds.stable)},
             bounds.map_bytes)) {}
 
   io::Task<Result<CompactionReport>> run() {

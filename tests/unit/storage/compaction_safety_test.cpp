@@ -21,6 +21,21 @@ TEST_F(CompactionSafety, AValueThatAFailoverCanLoseErasesNoOther) {
   EXPECT_EQ(table(), (Table{{"k", "committed"}}));
 }
 
+TEST_F(CompactionSafety, BatchesThatAFailoverCanLoseDisplaceNoneOfAProducersLastFive) {
+  ASSERT_TRUE(open());
+  int32_t sequence = 0;
+  for (; sequence < 3; ++sequence) put({{"k", "committed"}}, from_producer(1, sequence));
+  put("k", "newer");
+  const Offset high_watermark = seal() + 1;
+  for (; sequence < 8; ++sequence) put({{"k", "unreplicated"}}, from_producer(1, sequence));
+  compact({.stable = high_watermark, .cleaned_everywhere = Offset(0)});
+
+  switch_replica();
+  catch_up();
+  ASSERT_TRUE(world.wait(log->truncate(high_watermark)));
+  EXPECT_EQ(put({{"k", "retried"}}, from_producer(1, 3)), high_watermark);
+}
+
 TEST_F(CompactionSafety, AnOpenTransactionHoldsItBackAndAnAbortedOneErasesNothing) {
   ASSERT_TRUE(open());
   put("k", "committed");
