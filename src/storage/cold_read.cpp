@@ -50,16 +50,26 @@ Result<SharedBytes> read_checked(BatchScanner& scanner, const TimeSearch& search
   return read_exactly(*search.source.file, scanner.position(), size);
 }
 
+// Lost offsets have no timestamps, so they count as holding the times between their neighbours'.
 Result<TimeAnswer> scan_for_time(BatchScanner& scanner, const TimeSearch& search) {
+  bool follows_lost = false;
   for (; !scanner.at_end(); scanner.advance()) {
     MILLRACE_TRY_VALUE(header, scanner.header());
-    if (header.max_timestamp() < search.timestamp || header.last_offset() < search.from) continue;
+    if (header.last_offset() < search.from) continue;
+    if (records::is_lost(header) || header.max_timestamp() < search.timestamp) {
+      follows_lost = records::is_lost(header) || (follows_lost && header.record_count() == 0);
+      // Were its timestamp wrong, the answer would be passed over.
+      MILLRACE_TRY(scanner.check_crc());
+      continue;
+    }
+    if (follows_lost && header.record_count() != 0) break;
     MILLRACE_TRY_VALUE(bytes, read_checked(scanner, search, header.size()));
     const auto found =
         records::find_first_at_or_after(records::BatchView(bytes.view()), search.timestamp, search.from);
     if (!found) return fail(Errc::corrupt_file, "{}", found.error().message);
     if (*found) return *found;
   }
+  if (follows_lost) return fail(Errc::corrupt_file, "the offsets before it were given up as lost");
   return std::nullopt;
 }
 

@@ -2,8 +2,17 @@
 
 #include "storage/answer.h"
 #include "storage/reader.h"
+#include "storage/retention.h"
 
 namespace millrace::storage {
+namespace {
+
+bool may_reach(const Segment& segment, int64_t timestamp) {
+  const bool hides = segment.first_timestamp == kHiddenTimestamps;
+  return !segment.empty() && (hides ? newest_ms(segment) : segment.max_timestamp) >= timestamp;
+}
+
+}  // namespace
 
 TimeSearch Reader::search_in(const Segment& segment, int64_t timestamp) const {
   return {SegmentSource::of(contents_, segment), segment.times, timestamp, contents_.start.offset,
@@ -19,10 +28,11 @@ io::Task<Result<std::optional<TimedOffset>>> Reader::search_after_pause(std::opt
 }
 
 void Reader::add_later_search(std::vector<TimeSearch>& searches, int64_t timestamp) const {
-  const auto found = std::find_if(
-      contents_.segments.begin() + 1, contents_.segments.end(),
-      [&](const auto& segment) { return !segment->empty() && segment->max_timestamp >= timestamp; });
-  if (found != contents_.segments.end()) searches.push_back(search_in(**found, timestamp));
+  for (const auto& segment : std::span(contents_.segments).subspan(1)) {
+    if (!may_reach(*segment, timestamp)) continue;
+    searches.push_back(search_in(*segment, timestamp));
+    if (segment->max_timestamp >= timestamp) return;
+  }
 }
 
 // What the first segment says of its timestamps may be true only of records below the start.
@@ -30,7 +40,7 @@ io::Future<Result<std::optional<TimedOffset>>> Reader::offset_for_time(int64_t t
   if (contents_.paused) return launch(scope_, search_after_pause(timestamp, limit));
   const Segment& first = *contents_.segments.front();
   std::vector<TimeSearch> searches;
-  if (!first.empty() && first.max_timestamp >= timestamp) searches.push_back(search_in(first, timestamp));
+  if (may_reach(first, timestamp)) searches.push_back(search_in(first, timestamp));
   add_later_search(searches, timestamp);
   return run(std::move(searches), limit);
 }

@@ -356,6 +356,32 @@ TEST_F(RetentionBesideDamage, ACutDoesNotAgeASegmentOfWhichOnlyDamageIsLeft) {
   expect_kept_until_it_expires(120);
 }
 
+using TimeSearchBesideDamage = RetentionBesideDamage;
+
+TEST_F(TimeSearchBesideDamage, ItDoesNotPassOverOffsetsThatAreStillDamagedOrLost) {
+  const int64_t written_ms = world.wall_ms() - 1000;
+  const auto search = [&] { return world.wait(log->offset_for_time(written_ms, log->end_offset())); };
+  for (const size_t batch : {90, 100, 101}) damage(folder, batch, 100);
+  scrub(*log);
+  ASSERT_TRUE(world.wait(log->mend(from(*peer))));
+  EXPECT_FALSE(search());
+  ASSERT_TRUE(world.wait(log->mend(nobody, Offset(0))));
+  EXPECT_FALSE(search());
+
+  const int64_t later_ms = world.wall_ms() + 1000;
+  for (const int64_t ms : {later_ms, later_ms + 1000}) append_many(1, {.records = kRecords, .timestamp = ms});
+  EXPECT_FALSE(search());
+  EXPECT_EQ(world.wait(log->offset_for_time(later_ms + 1000, log->end_offset())).value().value().offset,
+            batches(103, 104).from);
+}
+
+TEST_F(TimeSearchBesideDamage, ItDoesNotBelieveAFlippedTimestamp) {
+  const int64_t written_ms = world.wall_ms() - 1000;
+  // Its sign.
+  damage(folder, 100, records::field::kMaxTimestamp, 7);
+  EXPECT_FALSE(world.wait(log->offset_for_time(written_ms, log->end_offset())));
+}
+
 TEST_F(RetentionBesideDamage, AMendInPartDoesNotAgeTheSegment) {
   for (const size_t batch : {90, 100, 101}) damage(folder, batch, 100);
   scrub(*log);
