@@ -43,6 +43,8 @@ Result<Offset> replay_batches(ByteView bytes, Offset from, StateMachine& machine
 }  // namespace
 
 io::Task<Result<>> load(StateLog& log, StateMachine& machine) {
+  // A load may outlast delete.retention.ms, and must not replay a record without what ended it.
+  const std::shared_ptr<void> kept = log.keep_tombstones();
   // An earlier leader may have acknowledged records above this replica's watermark.
   co_await log.catch_up();
 

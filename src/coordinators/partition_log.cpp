@@ -58,6 +58,8 @@ class PartitionLog final : public StateLog {
         std::min(partition_->config().max_message_bytes, partition_->config().segment_bytes));
   }
 
+  std::shared_ptr<void> keep_tombstones() override { return partition_->keep_tombstones(); }
+
   io::Task<> catch_up() override {
     // The end offset leaves out a staged batch until its write, which is posted or waits for a descriptor.
     co_await next_turn();

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -50,6 +51,8 @@ class StateLog {
   // Another broker may have taken the partition over without this one hearing of it.
   virtual bool is_cut_off() const { return false; }
 
+  // While the result lives, no tombstone or marker is compacted away.
+  virtual std::shared_ptr<void> keep_tombstones() { return nullptr; }
   // Ends once every earlier append has either failed or become durable.
   virtual io::Task<> catch_up() = 0;
   // Durable batches, starting with the whole of the first that ends at or after `from`.

@@ -117,6 +117,11 @@ class Partition : public std::enable_shared_from_this<Partition> {
   // As storage::Log::end_of_epoch(), for a consumer, whose epoch may be that of an import's source.
   storage::EpochEnd end_of_readers_epoch(LeaderEpoch epoch) const;
 
+  // While the result lives, compaction here removes no tombstone or marker: one who reads the whole log may
+  // already have passed the records that it ends.
+  std::shared_ptr<void> keep_tombstones() const { return tombstone_keepers_; }
+  bool keeps_tombstones() const { return tombstone_keepers_.use_count() > 1; }
+
   // Both are also told of a new epoch, and of stop().
   WatchList& commit_watchers() { return commit_watchers_; }
   WatchList& append_watchers() { return append_watchers_; }
@@ -239,6 +244,7 @@ class Partition : public std::enable_shared_from_this<Partition> {
   bool reported_failure_ = false;
   WatchList commit_watchers_, append_watchers_;
   io::Timer flush_timer_;
+  const std::shared_ptr<void> tombstone_keepers_ = std::make_shared<char>();
 
   std::unique_ptr<Leadership> leadership_;
   bool isolated_ = false;

@@ -90,7 +90,8 @@ storage::CompactionBounds Compactor::bounds_of(Partition& partition, const Clean
   const int64_t rate = holdings_.config.log_cleaner_io_max_bytes_per_second;
   return {
       .stable = partition.stable_offset(),
-      .cleaned_everywhere = cleaned.everywhere(holdings_, partition),
+      .cleaned_everywhere =
+          partition.keeps_tombstones() ? Offset(0) : cleaned.everywhere(holdings_, partition),
       .map_bytes = static_cast<size_t>(holdings_.share_of(holdings_.config.log_cleaner_dedupe_buffer_size)),
       .bytes_per_second = rate == INT64_MAX ? 0 : static_cast<double>(holdings_.share_of(rate)),
       .traffic = [writes = holdings_.writes] { return *writes; }};

@@ -1,5 +1,9 @@
 // Compaction and trimming, where replicas must agree on the outcome.
+#include "broker/broker.h"
+#include "coordinators/load.h"
+#include "coordinators/partition_log.h"
 #include "protocol/alter_partition_reassignments.h"
+#include "replication/replicas.h"
 #include "upkeep_fixture.h"
 
 namespace millrace::sim {
@@ -116,6 +120,46 @@ TEST(ReplicatedCleaning, Rule29ATombstoneWaitsForAReplicaThatIsDown) {
   cluster.close_segment("t");
   EXPECT_TRUE(cluster.run_until([&] { return cluster.none_holds({1, 2, 3}, "t", tombstone); }));
   EXPECT_EQ(cluster.table("t"), expected);
+}
+
+struct IdleMachine final : coordinators::StateMachine {
+  Result<> replay(ByteView, std::optional<ByteView>) override { return {}; }
+  void start(coordinators::Step&) override {}
+  std::optional<io::Instant> next_deadline() const override { return std::nullopt; }
+  void expire(coordinators::Step&) override {}
+};
+
+io::Task<Result<>> load_as_coordinator(std::shared_ptr<replication::Partition> partition,
+                                       io::Executor& pool) {
+  const auto log = coordinators::partition_log(std::move(partition), pool, 30s);
+  IdleMachine machine;
+  co_return co_await coordinators::load(*log, machine);
+}
+
+TEST(ReplicatedCleaning, ATombstoneWaitsForACoordinatorThatIsLoading) {
+  UpkeepCluster cluster(patient_with_followers);
+  cluster.add_compacted_topic("t", {1, 2, 3}, {{"delete.retention.ms", "2000"}});
+  const Offset value = cluster.put("t", "deleted");
+  const Offset tombstone = cluster.erase("t", "deleted");
+  cluster.close_segment("t");
+  ASSERT_TRUE(cluster.run_until([&] { return cluster.none_holds({1, 2, 3}, "t", value); }));
+  // The load waits for this write.
+  hold_replication(cluster);
+  cluster.put("t", "other", kLeaderOnly);
+
+  const PartitionId id = cluster.id_of("t");
+  const broker::Node& node = cluster.broker(1).broker()->node();
+  replication::Replicas& replicas = *node.replicas[replication::loop_index_of(id, node.replicas.size())];
+  const auto loaded = io::ask<Result<>>(replicas.loop(), [&](auto promise) {
+    replicas.scope().spawn(load_as_coordinator(replicas.share(id), replicas.loop()), std::move(promise));
+  });
+  ASSERT_TRUE(cluster.run_until([&] { return cluster.none_holds({2, 3}, "t", tombstone); }, 5s));
+  cluster.run_for(2s);
+  EXPECT_TRUE(cluster.holds(1, "t", tombstone));
+
+  cluster.heal();
+  EXPECT_TRUE(cluster.wait(loaded));
+  EXPECT_TRUE(cluster.run_until([&] { return !cluster.holds(1, "t", tombstone); }));
 }
 
 // Broker 3 is reassigned away and back between `leave` and `come_back`, and a key is deleted meanwhile.
