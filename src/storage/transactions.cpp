@@ -83,6 +83,15 @@ std::vector<AbortedTransaction> Transactions::undecided(Offset high_watermark) c
   return found;
 }
 
+std::vector<Offset> Transactions::markers_restored_by_cut(Offset end) const {
+  std::vector<Offset> found;
+  for (const Ending& ending : endings_) {
+    const Offset earlier = ending.before.marker;
+    if (ending.marker >= end && earlier.valid() && earlier < end) found.push_back(earlier);
+  }
+  return found;
+}
+
 void Transactions::settle(Offset high_watermark) {
   const auto kept = std::partition_point(endings_.begin(), endings_.end(),
                                          [&](const Ending& each) { return each.marker < high_watermark; });

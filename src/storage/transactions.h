@@ -38,6 +38,8 @@ class Transactions {
   std::vector<AbortedTransaction> aborted_between(Offset from, Offset to) const;
   // The open ones, whose marker offset is the highest there is, and those whose marker may yet be cut off.
   std::vector<AbortedTransaction> undecided(Offset high_watermark) const;
+  // Each producer's last marker below `end`, of those that a cut there would make its last again.
+  std::vector<Offset> markers_restored_by_cut(Offset end) const;
 
   // Lets go of what it takes to undo the markers below `high_watermark`.
   void settle(Offset high_watermark);

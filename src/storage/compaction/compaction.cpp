@@ -22,6 +22,7 @@ std::set<Offset> last_of_producers(const ProducerStates& producers, Offset stabl
   std::set<Offset> offsets;
   for (const ProducerView& producer : producers.views())
     offsets.insert({producer.last_offset, producer.last_marker});
+  for (const Offset marker : producers.transactions.markers_restored_by_cut(stable)) offsets.insert(marker);
   // Any of these may be sent again, also to a replica that knows only what it has copied.
   for (auto& [id, history] : producers.snapshot()) {
     // A failover may cut off the later ones, which no round touches meanwhile.

@@ -36,6 +36,22 @@ TEST_F(CompactionSafety, BatchesThatAFailoverCanLoseDisplaceNoneOfAProducersLast
   EXPECT_EQ(put({{"k", "retried"}}, from_producer(1, 3)), high_watermark);
 }
 
+TEST_F(CompactionSafety, AMarkerThatAFailoverCanLoseDoesNotDisplaceAProducersLast) {
+  ASSERT_TRUE(open());
+  put_in_transaction(1, {{"k", "committed"}});
+  const Offset fence = end_transaction(1, kCommit);
+  const Offset high_watermark = seal() + 1;
+  put_in_transaction(1, {{"k", "unreplicated"}});
+  end_transaction(1, kCommit);
+  for (int round = 0; round < 2; ++round, pass_ms(2 * kHourMs))
+    compact({.stable = high_watermark, .cleaned_everywhere = high_watermark});
+
+  switch_replica();
+  catch_up();
+  ASSERT_TRUE(world.wait(log->truncate(high_watermark)));
+  EXPECT_EQ(log->producer(ProducerId(1)).value().last_marker, fence);
+}
+
 TEST_F(CompactionSafety, AnOpenTransactionHoldsItBackAndAnAbortedOneErasesNothing) {
   ASSERT_TRUE(open());
   put("k", "committed");
